@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/installed
+	$(BIN)/bridge demo
+
+test: .venv/installed
+	$(BIN)/python -m pytest
+
+lint: .venv/group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/group-peers
+	$(BIN)/python benchmarks/discounted.py
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable ".[test]"
+	touch $@
+
+.venv/group-%: .venv/installed
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@

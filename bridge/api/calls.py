@@ -1,0 +1,109 @@
+"""`solve` and `evaluate`."""
+
+from collections.abc import Callable
+from typing import Any, overload
+
+from bridge.api.routes import EVALUATORS, SOLVERS, Route, Routes
+from bridge.core.errors import ModelError
+from bridge.core.monitor import Monitor, Settings
+from bridge.finite.mdp import MDP
+from bridge.finite.results import Evaluation, Solution
+from bridge.linear.lq import LQ
+from bridge.linear.results import LQSolution
+
+
+@overload
+def solve(problem: MDP, method: str = ..., tol: float | None = ..., **options: Any) -> Solution: ...
+@overload
+def solve(problem: LQ, method: str = ..., tol: float | None = ..., **options: Any) -> LQSolution: ...
+def solve(
+    problem: MDP | LQ,
+    method: str = "auto",
+    tol: float | None = None,
+    *,
+    max_iter: int | None = None,
+    time_limit: float | None = None,
+    callback: Callable[[Any], object] | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Any:
+    """Solve a problem, and say how wrong the answer can be.
+
+    Parameters
+    ----------
+    method
+        "auto", or one that docs/methods.md lists for the problem.
+    tol
+        For an MDP, the largest absolute error of any value. The default is 1e-9 of the largest value, or the
+        float64 floor where that is larger. For an LQ, the relative error of ``P``.
+    max_iter, time_limit
+        Limits on the backups and the seconds.
+    callback
+        Called after each iteration with the solution so far.
+    progress
+        Whether a solve that lasts over a second shows a progress line. By default it does on a terminal.
+    warm_start
+        An earlier solution, or a value (for an LQ, a ``P``) to start from.
+    start_policy
+        For an MDP, a policy to start from instead.
+    sweeps
+        For "mpi", the most sweeps of the policy between two backups (default 20).
+
+    Raises
+    ------
+    ConvergenceError
+        If the tolerance is not certified within the limits, or is beyond float64.
+    NoSolutionError
+        If the problem has no answer.
+    """
+    method, route, options = _find(SOLVERS, "solve", problem, method, callback, options)
+    with Monitor(method, Settings(tol, max_iter, time_limit, callback, progress)) as monitor:
+        return route.run(problem, monitor, **options)
+
+
+def evaluate(
+    problem: MDP,
+    policy: Any,
+    method: str = "auto",
+    tol: float | None = None,
+    *,
+    max_iter: int | None = None,
+    time_limit: float | None = None,
+    callback: Callable[[Any], object] | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Evaluation:
+    """The value of a policy, with a proved bound. The options are those of `solve`.
+
+    Parameters
+    ----------
+    policy
+        (S,) action indices, (S, A) probabilities, or a dict from state labels to action labels or to dicts of
+        probabilities. With a horizon, also one of those for each step.
+    method
+        "direct" factorises the policy's linear system, "iterative" never does, and "auto" picks.
+    """
+    method, route, options = _find(EVALUATORS, "evaluate", problem, method, callback, options)
+    with Monitor(method, Settings(tol, max_iter, time_limit, callback, progress)) as monitor:
+        result: Evaluation = route.run(problem, policy, monitor, **options)
+    return result
+
+
+def _find(
+    table: Routes, verb: str, problem: Any, method: str, callback: object, options: dict[str, Any]
+) -> tuple[str, Route, dict[str, Any]]:
+    kind = next((kind for kind, _ in table if isinstance(problem, kind)), None)
+    if kind is None:
+        kinds = " or ".join(dict.fromkeys(f"bridge.{kind.__name__}" for kind, _ in table))
+        raise ModelError(f"{verb} takes a {kinds}, but was given a {type(problem).__name__}.")
+    routes = table[kind, problem.criterion]
+    method = next(iter(routes)) if method == "auto" else method
+    what = f"{problem.criterion} {kind.__name__}s"
+    if not isinstance(method, str) or method not in routes:
+        raise ModelError(f"There is no method {method!r} to {verb} {what}. Use one of {['auto', *routes]}.")
+    options = {name: given for name, given in options.items() if given is not None}
+    for name in [*options, *["callback"] * (callback is not None)]:
+        if name not in routes[method].options:
+            known = ", ".join(["tol", "max_iter", "time_limit", "progress", *routes[method].options])
+            raise ModelError(f"Method {method!r} for {what} has no option {name}=. Its options are {known}.")
+    return method, routes[method], options

@@ -1,0 +1,1 @@
+"""Cross-checks: independent routes to one answer, set against each other."""

@@ -1,0 +1,1 @@
+"""Control flow shared by every solver. Nothing here knows what a value is."""

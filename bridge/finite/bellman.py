@@ -1,0 +1,84 @@
+"""The discounted Bellman operator, with the proof of its bounds. docs/bounds.md has the derivation."""
+
+import math
+from typing import NamedTuple
+
+from bridge.core.arrays import ROUNDOFF, Floats
+from bridge.finite.sweeper import Sweep, Sweeper, require_representable
+
+DEFAULT_RELATIVE_TOLERANCE = 1e-9
+SAFETY = 1 + 16 * ROUNDOFF  # covers the rounding of the bounds' own formulas
+
+
+class Base(NamedTuple):
+    """A value that the operator's own values are corrections to, and its range."""
+
+    value: Floats | float = 0.0
+    least: float = 0.0
+    most: float = 0.0
+
+
+class Certified(NamedTuple):
+    """A sweep with MacQueen's bounds: ``base + image + shift`` is within ``error`` of the optimal value."""
+
+    sweep: Sweep
+    base: Base
+    leak: float  # 1 - discount
+    shift: float
+    error: float
+    policy_loss: float
+    tolerance: float
+    useful_span: float  # a residual whose span is below this ends the iteration
+    at_floor: bool  # rounding makes up most of the error
+    settled: bool
+
+    @property
+    def image(self) -> Floats:
+        return self.sweep.image
+
+
+class DiscountedBellman:
+    """Settles at the tolerance, or once rounding stops the progress.
+
+    Progress has stopped if the residual is as small as amplified rounding could make it, and has not
+    reached a new low in ``patience`` backups.
+    """
+
+    def __init__(self, sweeper: Sweeper, base: Base, tol: float | None, patience: int) -> None:
+        self.sweeper, self._base, self._tol, self._patience = sweeper, base, tol, patience
+        self._least_span, self._idle = math.inf, 0
+
+    def backup(self, value: Floats) -> Certified:
+        sweep, base, discount = self.sweeper.sweep(value), self._base, self.sweeper.discount
+        horizon = 1 / (1 - discount)
+        future, span = discount * horizon, sweep.high - sweep.low
+        shift = future * (sweep.high + sweep.low) / 2
+        least, most = sweep.least + shift, sweep.most + shift
+        size = max(base.most + most, -(base.least + least))
+        require_representable(max(size, future * span))
+
+        reducible = future * span / 2
+        own_rounding = horizon * (sweep.rounding - self.sweeper.table.reward_error)
+        rounding = (
+            horizon * sweep.rounding + 6 * ROUNDOFF * abs(shift) + ROUNDOFF * (max(most, -least) + size)
+        )
+        error = (reducible + rounding) * SAFETY
+        policy_loss = (2 * reducible + 2 * horizon * (sweep.rounding + sweep.tie)) * SAFETY
+
+        tolerance = self._tol
+        if tolerance is None:
+            # The largest magnitude is at least this, wherever base and correction have their extremes.
+            largest = max(base.most + least, base.least + most, -(base.least + most), -(base.most + least))
+            tolerance = DEFAULT_RELATIVE_TOLERANCE * max(largest - error, 0)
+        noise = max(2 * own_rounding, rounding / 10)
+        self._least_span, self._idle = (
+            min(span, self._least_span),
+            0 if span < self._least_span else self._idle + 1,
+        )
+        stalled = self._idle >= self._patience and span <= 4 * horizon * sweep.rounding
+        at_floor = reducible <= noise
+        useful_span = 2 * max(tolerance - rounding, noise) / future if future else 0.0
+        settled = error <= tolerance or at_floor or stalled
+        return Certified(
+            sweep, base, 1 - discount, shift, error, policy_loss, tolerance, useful_span, at_floor, settled
+        )

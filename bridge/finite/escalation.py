@@ -1,0 +1,124 @@
+"""Choosing a linear solver by watching how the cheaper ones do."""
+
+import math
+from collections.abc import Iterator
+from enum import IntEnum
+
+from bridge.core.arrays import Floats, Indices
+from bridge.core.monitor import Monitor
+from bridge.finite.direct import solve_directly, suits_dense_lu
+from bridge.finite.rows import Rows
+from bridge.finite.systems import System, incomplete_lu
+
+TINY = 40  # states, below which dense LU beats even sweeps
+SLOW_SWEEP = 0.93  # a contraction per sweep at which a preconditioner starts to pay
+ROUGH_STEPS = 4
+LEAST_STEPS, STEPS_PER_DIGIT = 50, 15  # what BiCGSTAB is given before the states are reordered
+COMPENSATION = 0.9
+PATIENCE = 400  # steps without a new low, after which BiCGSTAB has stalled
+DEEPEST_CUT = 1e-13  # of a residual, in one solve: beyond it the updated residual is fiction
+
+
+class Level(IntEnum):
+    SWEEPS = 0  # where the chain mixes fast
+    INCOMPLETE_LU = 1  # where value is carried along the states' own order, or against it
+    ALONG_FLOW = 2  # where it diffuses, or the numbering is unhelpful
+    DIRECT = 3  # where the system is small or dense, or all else has stalled
+
+
+class Escalation:
+    """Solves (I - discount P) x = b for one policy after another, staying at the level that was last needed.
+
+    P is the ``chosen`` rows. Residuals are measured by their span, since a constant in b only adds a
+    constant to x. ``highest`` may rule out factorisations.
+    """
+
+    def __init__(self, rows: Rows, discount: float, monitor: Monitor, highest: Level = Level.DIRECT) -> None:
+        self.rows, self.discount, self.monitor, self.highest = rows, discount, monitor, highest
+        self.level = Level.SWEEPS
+
+    def solve(
+        self, chosen: Indices, given: Floats, span: float, target: float, *, rough: bool = False
+    ) -> Floats:
+        """Bring the residual down from ``given``, whose span is ``span``, to a span of ``target``.
+
+        If ``rough``, the answer is not worth more than a few steps. ``given`` is overwritten.
+        """
+        # Inner products square the entries, which must neither overflow nor vanish.
+        given /= span
+        target = max(target / span, DEEPEST_CUT)
+        if self.highest == Level.DIRECT and len(chosen) <= TINY:
+            self.level = Level.DIRECT
+        solution = (
+            None if self.level == Level.ALONG_FLOW else self._in_given_order(chosen, given, target, rough)
+        )
+        if solution is None:
+            solution = self._along_flow(chosen, given, target)
+        solution *= span
+        return solution
+
+    def sweep(self, chosen: Indices, given: Floats, span: float, target: float, count: int) -> Floats:
+        """Make at most ``count`` sweeps, however slowly they converge."""
+        system = System(self.rows.select(chosen), self.discount, given)
+        self._run(system.sweeps(), target, start=span, most=count)
+        return system.solution
+
+    def _in_given_order(self, chosen: Indices, given: Floats, target: float, rough: bool) -> Floats | None:
+        rows = self.rows.select(chosen)
+        if self.level == Level.SWEEPS:
+            system = System(rows, self.discount, given)
+            if self._run(system.sweeps(), target, slow=SLOW_SWEEP) <= target or self.monitor.out_of_time():
+                return system.solution
+            self.level = (
+                self.highest if self.highest == Level.DIRECT and suits_dense_lu(rows) else Level.INCOMPLETE_LU
+            )
+        if self.level == Level.DIRECT:
+            return solve_directly(rows, self.discount, given, self.monitor)
+        system = System(rows, self.discount, given)
+        most = ROUGH_STEPS if rough else max(LEAST_STEPS, -STEPS_PER_DIGIT * math.log10(target))
+        span = self._run(system.bicgstab(incomplete_lu(rows, self.discount)), target, most=most)
+        if span <= target or rough or self.monitor.out_of_time():
+            return system.solution if span <= 1 else given
+        self.level = Level.ALONG_FLOW
+        return None
+
+    def _along_flow(self, chosen: Indices, given: Floats, target: float) -> Floats:
+        rows, order = self.rows.select_along_flow(chosen)
+        given[:] = given[order]
+        given[order] = self._with_fallbacks(rows, given, target)
+        return given
+
+    def _with_fallbacks(self, rows: Rows, given: Floats, target: float) -> Floats:
+        for compensation in (COMPENSATION, 0.0):
+            system = System(rows, self.discount, given)
+            span = self._run(system.bicgstab(incomplete_lu(rows, self.discount, compensation)), target)
+            if span <= max(target, 1e-6) or self.monitor.out_of_time():
+                return system.solution if span <= 1 else given.copy()
+        if self.highest == Level.DIRECT:
+            self.level = Level.DIRECT
+            return solve_directly(rows, self.discount, given, self.monitor)
+        system = System(rows, self.discount, given)
+        self._run(system.sweeps(), target, most=100 * PATIENCE)
+        return system.solution
+
+    def _run(
+        self,
+        steps: Iterator[float],
+        target: float,
+        *,
+        start: float = 1.0,
+        most: float = math.inf,
+        slow: float = math.inf,
+    ) -> float:
+        """Take steps until the target, a limit or a stall, and return the residual's span."""
+        span, least, least_at, rate = start, start, 0, 0.0
+        for count, following in enumerate(steps, 1):
+            span, rate = following, (rate + following / span) / 2
+            if span <= least:
+                least, least_at = span, count
+            going = (
+                target < span < 1e12 * least and count < most and rate < slow and count - least_at < PATIENCE
+            )
+            if not going or self.monitor.out_of_time():
+                break
+        return span

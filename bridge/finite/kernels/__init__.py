@@ -1,0 +1,1 @@
+"""Compiled loops. A kernel calls only helpers in its own file, since numba's cache misses edits elsewhere."""

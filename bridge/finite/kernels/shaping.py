@@ -1,0 +1,48 @@
+"""The kernel that restates a table relative to an approximate solution."""
+
+from bridge.core.arrays import ROUNDOFF, Floats, Indices
+from bridge.finite.kernels.jit import kernel, unsigned
+
+
+@kernel
+def shape_rewards(
+    start: int,
+    stop: int,
+    first_pair: Indices,
+    indptr: Indices,
+    columns: Indices,
+    data: Floats,
+    reward: Floats,
+    width: int,
+    reward_error: float,
+    discount: float,
+    base: Floats,
+    base_error: float,
+    advantage: Floats,
+) -> float:
+    """Write each pair's advantage over ``base``. Return a bound on its error, for pairs that may be optimal.
+
+    Working in differences of values keeps the rounding to the size of the rewards, not of the values.
+    A pair that is provably not optimal is rounded down instead, which leaves the optimum as it is.
+    """
+    worst = 0.0
+    for state in range(unsigned(start), unsigned(stop)):
+        here = base[state]
+        rent = (1 - discount) * here
+        for pair in range(first_pair[state], first_pair[state + unsigned(1)]):
+            rise = travel = 0.0
+            for k in range(indptr[pair], indptr[pair + unsigned(1)]):
+                step = data[k] * (base[columns[k]] - here)
+                rise += step
+                travel += abs(step)
+            entry = (reward[pair] - rent) + discount * rise
+            error = 1.01 * ROUNDOFF * (2 * width + 12) * travel + 8 * ROUNDOFF * (
+                abs(reward[pair]) + abs(rent)
+            )
+            error += reward_error + (width + 2) * 5e-324
+            if entry + error < -2.01 * base_error:
+                entry -= 2 * error
+            else:
+                worst = max(worst, error)
+            advantage[pair] = entry
+    return worst

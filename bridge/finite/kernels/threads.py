@@ -1,0 +1,63 @@
+"""Sharing a kernel's range among threads.
+
+numba's own threading layers either abort on concurrent calls or die in a forked child, depending on what
+is installed. Python threads around kernels that release the GIL do neither, and are as fast.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numba
+
+T = TypeVar("T")
+Spans = Sequence[tuple[int, int]]
+
+THREADS: int = numba.config.NUMBA_NUM_THREADS
+LEAST_WORK = 250_000  # matrix entries that repay waking a thread
+MOST_WORK = 20_000_000  # matrix entries between two chances to notice Ctrl-C
+
+
+def span_count(work: int) -> int:
+    """Into how many spans to cut ``work`` matrix entries: the same for any thread count, so results are too."""
+    return max(1, min(work // LEAST_WORK, 16), work // MOST_WORK)
+
+
+def even_spans(size: int, work: int) -> Spans:
+    count = span_count(work)
+    return list(pairwise(size * cut // count for cut in range(count + 1))) if count > 1 else [(0, size)]
+
+
+def run_spans(kernel: Callable[..., T], spans: Spans, *arguments: Any) -> list[T]:
+    """Call ``kernel(start, stop, *arguments)`` for each span, and return the results in order."""
+    if len(spans) == 1:
+        return [kernel(*spans[0], *arguments)]
+    results: list[Any] = [None] * len(spans)
+    waiting = enumerate(spans)
+
+    def work() -> None:
+        for slot, span in waiting:
+            results[slot] = kernel(*span, *arguments)
+
+    helpers = [_pool().submit(work) for _ in range(min(THREADS, len(spans)) - 1)]
+    try:
+        work()
+    finally:
+        for _ in waiting:  # after an interrupt, leave the helpers nothing to start
+            pass
+    for helper in helpers:
+        if not helper.cancel():  # one still queued behind another solve is not needed
+            helper.result()
+    return results
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS - 1, thread_name_prefix="bridge")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork

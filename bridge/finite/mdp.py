@@ -1,0 +1,295 @@
+"""The finite Markov decision process."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from bridge.core.arrays import Flags, Floats, Indices, as_count, read_only
+from bridge.core.errors import ModelError
+from bridge.core.frozen import Frozen
+from bridge.core.text import counted
+from bridge.finite import layouts, listings
+from bridge.finite import options as read
+from bridge.finite.draft import Draft, assemble
+from bridge.finite.labels import Labels, Names, as_labels
+from bridge.finite.options import Options
+from bridge.finite.rows import offsets
+from bridge.finite.table import Table
+
+MOST_DENSE_ENTRIES = 2**30
+
+
+class MDP(Frozen):
+    """A finite Markov decision process. It is validated once, copies its inputs, and cannot be changed.
+
+    Parameters
+    ----------
+    P
+        Transition probabilities: dense (S, A, S), or scipy.sparse (S*A, S) with row ``s*A + a``. Rows within
+        1e-5 of summing to 1 are renormalised.
+    reward, cost
+        Exactly one: a number, (S,), (S, A) or (S, A, S); with a sparse ``P`` also (S*A,) or (S*A, S).
+        Results keep this sign. A reward of -inf, or a cost of inf, forbids the action.
+    states, actions
+        Distinct hashable labels.
+    discount
+        From 0 up to, but not including, 1. With a horizon it may be 1, which is then the default.
+    horizon, terminal
+        The number of steps, and each state's value after the last one (default 0).
+    goal
+        States that end the episode. They are worth 0, and their own rows are ignored.
+    allowed
+        (S, A) booleans. The rows and payoffs of other pairs are ignored, and take no memory.
+    initial
+        The distribution of the first state: (S,), or a dict from states to probabilities.
+    """
+
+    discount: float
+    horizon: int | None
+    sense: str  # "reward" or "cost"
+    table: Table
+    state_labels: Labels
+    action_labels: Labels
+    goal_indices: Indices
+    _keys: Indices | None
+    _initial: Floats | None
+    _terminal: Floats | None
+
+    def __init__(
+        self,
+        P: Any,
+        reward: Any = None,
+        *,
+        cost: Any = None,
+        states: Names = None,
+        actions: Names = None,
+        **options: Unpack[Options],
+    ) -> None:
+        self._build(layouts.read_standard(P, reward, cost, states, actions), options)
+
+    @classmethod
+    def from_pairs(
+        cls,
+        pair_states: ArrayLike,
+        pair_actions: ArrayLike,
+        P: Any,
+        reward: Any = None,
+        *,
+        cost: Any = None,
+        states: Names = None,
+        actions: Names = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Build from L state-action pairs in any order: two index arrays, P (L, S), and payoffs (L,) or (L, S)."""
+        return cls._of(
+            layouts.read_pairs(pair_states, pair_actions, P, reward, cost, states, actions), options
+        )
+
+    @classmethod
+    def from_action_matrices(
+        cls,
+        P: Any,
+        reward: Any = None,
+        *,
+        cost: Any = None,
+        states: Names = None,
+        actions: Names = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Build from the toolbox layout: a dense or sparse (S, S) matrix ``P[a]`` for each action.
+
+        Payoffs are (S,), (S, A), or one (S, S) matrix for each action.
+        """
+        return cls._of(layouts.read_action_matrices(P, reward, cost, states, actions), options)
+
+    @classmethod
+    def from_transitions(
+        cls,
+        transitions: Iterable[Any],
+        *,
+        payoff: str = "reward",
+        states: Names = None,
+        actions: Names = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Build from rows ``(state, action, next_state, probability, reward)`` of labels and numbers.
+
+        With ``payoff="cost"`` the last entry is a cost. Repeated rows add their probabilities, which weight
+        their payoffs. Unless ``states`` or ``actions`` gives an order, integer labels are sorted and others
+        come in order of first appearance.
+        """
+        return cls._of(listings.read_transitions(transitions, payoff, states, actions), options)
+
+    @classmethod
+    def from_function(
+        cls,
+        transitions: Callable[[Any, Any], Iterable[Any]],
+        start: Any,
+        actions: Iterable[Hashable] | Callable[[Any], Iterable[Hashable]],
+        *,
+        payoff: str = "reward",
+        is_goal: Callable[[Any], bool] | None = None,
+        max_states: int = listings.MOST_EXPLORED_STATES,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Explore ``transitions(state, action) -> [(next_state, probability, reward), ...]`` from ``start``.
+
+        ``start`` is a state, or a dict from states to probabilities, and becomes ``initial``. ``actions`` is
+        a list, or a function of the state. An action with no outcomes is not available in that state.
+        Exploration stops at the states in ``goal``, and at those for which ``is_goal(state)`` is true.
+        """
+        if not isinstance(start, Mapping | Hashable):
+            raise ModelError(f"start must be a hashable state, such as a tuple, but is {start!r}.")
+        initial = dict(start) if isinstance(start, Mapping) else {start: 1.0}
+        listed = None if callable(actions) else as_labels(actions, "action")
+        goal = set(read.goal_list(options.get("goal")))
+
+        def ends(state: Any) -> bool:
+            if is_goal is not None and is_goal(state):
+                goal.add(state)
+            return state in goal
+
+        available = actions if callable(actions) else lambda _: listed or ()
+        found = listings.explore(transitions, list(initial), available, ends, max_states)
+        draft = listings.read_transitions(found, payoff, None, listed, starts=initial)
+        return cls._of(draft, {"initial": initial, **options, "goal": goal})
+
+    @classmethod
+    def _of(cls, draft: Draft, options: Options) -> Self:
+        mdp = cls.__new__(cls)
+        mdp._build(draft, options)
+        return mdp
+
+    def _build(self, draft: Draft, options: Options) -> None:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise ModelError(
+                f"MDP has no option {min(unknown)}=. Its options are {', '.join(Options.__annotations__)}."
+            )
+        states, actions = draft.states, draft.actions
+        horizon, terminal, initial = options.get("horizon"), options.get("terminal"), options.get("initial")
+        horizon = None if horizon is None else as_count(horizon, "horizon")
+        if terminal is not None and horizon is None:
+            raise ModelError("terminal= is the value after the last step, so it needs horizon=.")
+        discount = read.read_discount(options.get("discount"), horizon)
+        goal = read.read_goal(options.get("goal"), states)
+        table, keys = assemble(draft, read.read_allowed(options.get("allowed"), states, actions), goal)
+        self._set(
+            discount=discount,
+            horizon=horizon,
+            sense=draft.sense,
+            table=table,
+            state_labels=states,
+            action_labels=actions,
+            goal_indices=goal,
+            _keys=keys,
+            _initial=None if initial is None else read.read_distribution(initial, "initial", states),
+            _terminal=None if horizon is None else read.read_terminal(terminal, states, goal),
+        )
+
+    @property
+    def criterion(self) -> str:
+        return "discounted" if self.horizon is None else "finite-horizon"
+
+    @property
+    def sign(self) -> float:
+        """Multiplies the user's payoffs and values into those that are maximised, and back."""
+        return 1.0 if self.sense == "reward" else -1.0
+
+    @property
+    def n_states(self) -> int:
+        return len(self.state_labels)
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.action_labels)
+
+    @property
+    def states(self) -> Sequence[Any]:
+        return self.state_labels.names
+
+    @property
+    def actions(self) -> Sequence[Any]:
+        return self.action_labels.names
+
+    @property
+    def goal(self) -> list[Any]:
+        return [self.states[state] for state in self.goal_indices]
+
+    @property
+    def initial(self) -> Floats | None:
+        return None if self._initial is None else read_only(self._initial)
+
+    @property
+    def terminal(self) -> Floats | None:
+        return None if self._terminal is None else read_only(self._terminal)
+
+    @cached_property
+    def pair_keys(self) -> Indices:
+        """``state * n_actions + action`` for each pair that exists, rising."""
+        return read_only(np.arange(self.table.n_pairs) if self._keys is None else self._keys)
+
+    @property
+    def pairs(self) -> tuple[Indices, Indices]:
+        """The state and the action index of each pair that exists: the order of results ``per_pair``."""
+        return np.divmod(self.pair_keys, self.n_actions)
+
+    @property
+    def allowed(self) -> Flags:
+        return self.spread(np.ones(self.table.n_pairs, bool), False)
+
+    @property
+    def P(self) -> sparse.csr_array:
+        """A copy of the transitions, (S*A, S), with empty rows for the pairs that do not exist."""
+        matrix = self.table.rows.matrix(self.n_states).copy()
+        indptr = offsets(self.spread(np.diff(matrix.indptr), 0).ravel()).astype(matrix.indptr.dtype)
+        return sparse.csr_array((matrix.data, matrix.indices, indptr), (len(indptr) - 1, self.n_states))
+
+    @property
+    def reward(self) -> Floats | None:
+        """The expected reward, (S, A), or None if the model has costs."""
+        return self.spread(self.table.reward, -np.inf) if self.sense == "reward" else None
+
+    @property
+    def cost(self) -> Floats | None:
+        """The expected cost, (S, A), or None if the model has rewards."""
+        return self.spread(self.signed(self.table.reward), np.inf) if self.sense == "cost" else None
+
+    def signed(self, values: Floats) -> Floats:
+        """A copy times `sign`, with no negative zeros."""
+        return values + 0.0 if self.sense == "reward" else 0.0 - values
+
+    def spread(self, per_pair: Any, missing: float) -> Any:
+        """Lay one number for each pair out as (S, A)."""
+        if self.n_states * self.n_actions > max(MOST_DENSE_ENTRIES, 4 * len(per_pair)):
+            raise ModelError(
+                f"An (S, A) array would have {self.n_states * self.n_actions:,} entries for {len(per_pair):,} "
+                "pairs. Ask for one number for each pair instead, with per_pair=True, or look states up by label."
+            )
+        dense = np.full(self.n_states * self.n_actions, missing, per_pair.dtype)
+        dense[slice(None) if self._keys is None else self._keys] = per_pair
+        return dense.reshape(self.n_states, self.n_actions)
+
+    def find_pairs(self, state: Indices, action: Indices) -> tuple[Indices, Flags]:
+        """The number of each state-action pair, and whether it exists."""
+        keys = state * self.n_actions + action
+        if self._keys is None:
+            return keys, np.ones(len(keys), bool)
+        pairs = self._keys.searchsorted(keys).clip(max=len(self._keys) - 1)
+        return pairs, self._keys[pairs] == keys
+
+    def actions_of(self, pairs: Indices) -> Indices:
+        """The action index of each state's pair."""
+        if self._keys is None:
+            return np.subtract(pairs, self.table.first_pair[:-1], dtype=np.intp)
+        return self._keys[pairs] % self.n_actions
+
+    def __repr__(self) -> str:
+        horizon = "" if self.horizon is None else f", horizon {self.horizon}"
+        return (
+            f"MDP({counted(self.n_states, 'state')}, {counted(self.n_actions, 'action')}, "
+            f"{counted(len(self.table.rows.data), 'transition')}, {self.sense}s, discount {self.discount}{horizon})"
+        )

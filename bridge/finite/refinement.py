@@ -1,0 +1,64 @@
+"""Reaching tolerances below the rounding of a plain backup.
+
+A backup rounds in proportion to the values, and the bound multiplies that by 1 / (1 - discount). But
+V* - base is the optimal value of the same table with the advantages over ``base`` as its rewards. That is
+small, so it can be solved for with little rounding, by the very same method.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bridge.core.arrays import Floats, Indices
+from bridge.core.monitor import Monitor
+from bridge.finite.bellman import Base, Certified, DiscountedBellman
+from bridge.finite.kernels.shaping import shape_rewards
+from bridge.finite.kernels.threads import run_spans
+from bridge.finite.sweeper import Sweeper
+from bridge.finite.table import Table
+
+Method = Callable[[DiscountedBellman, Floats, Monitor], Certified]
+
+MOST_ROUNDS = 16
+
+
+def estimate(backup: Certified) -> Floats:
+    """The value that ``backup.error`` is about."""
+    return backup.image + backup.shift + backup.base.value
+
+
+def solve_to_tolerance(
+    table: Table, discount: float, method: Method, value: Floats, incumbents: Indices | None, monitor: Monitor
+) -> Certified:
+    """Run ``method``, and again on the correction for as long as that is needed and helps."""
+    tol, shaped, base, last_error = monitor.settings.tol, table, Base(), math.inf
+    for completed in range(MOST_ROUNDS):
+        operator = DiscountedBellman(
+            Sweeper(shaped, discount, incumbents), base, tol, patience=3 << completed
+        )
+        backup = method(operator, value, monitor)
+        if backup.error <= backup.tolerance:
+            return backup
+        if backup.at_floor and backup.error > last_error / 2:
+            if tol is not None:
+                monitor.fail(
+                    "float64 can certify no less for this model",
+                    f"Use tol={1.1 * monitor.best.error:.2g} or more.",
+                )
+            best: Certified = monitor.best
+            return best
+        monitor.enforce_limits()
+        centre, last_error = estimate(backup), backup.error
+        base = Base(centre, float(centre.min()), float(centre.max()))
+        shaped = _shape(table, discount, centre, backup.error)
+        value, incumbents = np.zeros(table.n_states), backup.sweep.policy
+    monitor.fail("it stopped making progress", "Try method='pi', or raise tol.")
+
+
+def _shape(table: Table, discount: float, base: Floats, base_error: float) -> Table:
+    advantage = np.empty(table.n_pairs)
+    model = table.first_pair, *table.rows, table.reward, table.width, table.reward_error, discount
+    errors = run_spans(shape_rewards, table.spans, *model, base, base_error, advantage)
+    return replace(table, reward=advantage, reward_error=max(errors))

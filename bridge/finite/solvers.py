@@ -1,0 +1,80 @@
+"""Solving and evaluating a discounted MDP with a given method: from the user's options to the result."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bridge.core.arrays import Floats
+from bridge.core.errors import ModelError
+from bridge.core.monitor import Monitor, Settings
+from bridge.finite.bellman import Certified
+from bridge.finite.discounted import by_policy_iteration
+from bridge.finite.mdp import MDP
+from bridge.finite.policies import follow, read_policy
+from bridge.finite.queries import read_value
+from bridge.finite.refinement import Method, estimate, solve_to_tolerance
+from bridge.finite.results import Evaluation, Solution
+
+
+def solve_discounted(
+    method: Method,
+    mdp: MDP,
+    monitor: Monitor,
+    warm_start: Any = None,
+    start_policy: Any = None,
+    **tuning: Any,
+) -> Solution:
+    def present(backup: Certified) -> Solution:
+        policy = mdp.actions_of(backup.sweep.policy)
+        return Solution(
+            mdp,
+            _value(mdp, backup),
+            backup.error,
+            monitor.method,
+            monitor.history,
+            policy,
+            backup.policy_loss,
+        )
+
+    monitor.present, incumbents = present, None
+    if start_policy is not None:
+        if warm_start is not None:
+            raise ModelError("Give warm_start= (a value) or start_policy=, not both.")
+        policy = read_policy(mdp, start_policy, "start_policy")
+        incumbents = policy.indices[policy.indptr[:-1]].astype(np.uint32)
+        settings = Settings(time_limit=monitor.settings.time_limit, progress=monitor.settings.progress)
+        warm_start = evaluate_discounted(
+            by_policy_iteration, mdp, start_policy, Monitor(monitor.method, settings)
+        )
+    start = _start(mdp, warm_start)
+    return present(
+        solve_to_tolerance(mdp.table, mdp.discount, partial(method, **tuning), start, incumbents, monitor)
+    )
+
+
+def evaluate_discounted(
+    method: Method, mdp: MDP, policy: Any, monitor: Monitor, warm_start: Any = None
+) -> Evaluation:
+    """A policy's value is the optimal value of the table in which it leaves no choice."""
+
+    def present(backup: Certified) -> Evaluation:
+        return Evaluation(mdp, _value(mdp, backup), backup.error, monitor.method, monitor.history)
+
+    monitor.present = present
+    table = follow(mdp.table, read_policy(mdp, policy))
+    return present(solve_to_tolerance(table, mdp.discount, method, _start(mdp, warm_start), None, monitor))
+
+
+def _start(mdp: MDP, warm_start: Any) -> Floats:
+    if warm_start is None:
+        return np.zeros(mdp.n_states)
+    return read_value(
+        mdp, warm_start.value if isinstance(warm_start, Evaluation) else warm_start, "warm_start"
+    )
+
+
+def _value(mdp: MDP, backup: Certified) -> Floats:
+    value = mdp.signed(estimate(backup))
+    value[mdp.goal_indices] = 0
+    return value

@@ -1,0 +1,64 @@
+"""Gymnasium's tabular environments as MDPs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bridge.core.errors import ModelError
+from bridge.finite.mdp import MDP
+
+
+def from_gymnasium(env: Any, discount: float | None = None, **options: Any) -> MDP:
+    """Read the model that an environment such as FrozenLake, Taxi or CliffWalking keeps in ``unwrapped.P``.
+
+    States and actions keep their numbers. One more state, the last, follows every transition that terminates,
+    and is worth 0. Wrappers, the time limit among them, are not part of the model.
+
+    The default discount is 0.99, or none with a horizon. Other options are those of `bridge.MDP`.
+    """
+    core = getattr(env, "unwrapped", None)
+    if core is None:
+        raise ModelError(
+            f"env must be an environment, such as gymnasium.make('FrozenLake-v1'), but is {env!r}."
+        )
+    if not (hasattr(core, "P") and hasattr(core.observation_space, "n") and hasattr(core.action_space, "n")):
+        raise ModelError(
+            f"{type(core).__name__} has no table of transitions: it needs discrete spaces and unwrapped.P. "
+            "Describe it with MDP.from_function instead."
+        )
+    if getattr(core, "fickle_passenger", False):
+        raise ModelError("Taxi's table leaves out the fickle passenger. Make it with fickle_passenger=False.")
+    states, actions = _numbers(core.observation_space), _numbers(core.action_space)
+    sink = states.stop
+    if hasattr(core, "initial_state_distrib"):
+        options.setdefault("initial", np.append(core.initial_state_distrib, 0.0))
+    if discount is None and options.get("horizon") is None:
+        discount = 0.99
+    return MDP.from_transitions(
+        _transitions(core.P, states, actions, sink),
+        states=range(states.start, sink + 1),
+        actions=actions,
+        discount=discount,
+        **options,
+    )
+
+
+def _numbers(space: Any) -> range:
+    return range(int(space.start), int(space.start + space.n))
+
+
+def _transitions(table: Any, states: range, actions: range, sink: int) -> Iterator[tuple[Any, ...]]:
+    # The state that a terminating transition names need not be absorbing, and may be entered without ending.
+    for action in actions:
+        yield sink, action, sink, 1.0, 0.0
+        for state in states:
+            try:
+                for probability, target, reward, terminated in table[state][action]:
+                    if not terminated and target == sink:
+                        raise ValueError(f"there is no state {target}")
+                    yield state, action, sink if terminated else target, probability, reward
+            except (LookupError, TypeError, ValueError) as error:
+                raise ModelError(
+                    f"P[{state}][{action}] must list (probability, next_state, reward, terminated): {error!r}"
+                ) from None

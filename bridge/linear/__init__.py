@@ -1,0 +1,1 @@
+"""The Bellman operator on quadratic forms: linear-quadratic control."""

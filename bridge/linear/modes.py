@@ -1,0 +1,96 @@
+"""Finding the mode that leaves a linear-quadratic problem with no stabilising solution."""
+
+import numpy as np
+from scipy import linalg
+
+from bridge.core.arrays import Floats
+from bridge.core.errors import NoSolutionError
+from bridge.linear.equation import Equation, Poles
+
+RANK_TOLERANCE = 2e-14  # of a balanced matrix's norm, times the root of its size
+NEAR_BOUNDARY = 1e-2  # rounding moves an eigenvalue of multiplicity k by its k-th root
+MOST_SUSPECTS = 24
+
+
+def require_stabilisable(equation: Equation) -> None:
+    """Hautus's test: refuse if no input reaches some mode that is not stable."""
+    A, B = equation.stage[:2]
+    B = B / np.where(B.any(axis=0), np.linalg.norm(B, axis=0), 1)
+    eigenvalues, left = linalg.eig(A, left=True, right=False)
+    pencil = np.concatenate([A, B], 1).T
+    for suspect in _suspects(equation, eigenvalues, np.linalg.norm(B.T @ left, axis=0), -np.inf):
+        mode, direction = _rank_drop(pencil, np.eye(*pencil.shape), suspect)
+        if direction is not None and equation.margin(np.array([mode]))[0] <= RANK_TOLERANCE:
+            raise NoSolutionError(
+                f"The plant cannot be stabilised: no input reaches {_describe(mode, direction)}, which does not decay. "
+                "Add an input that acts on it, or remove it from the model."
+            )
+
+
+def require_boundary_seen(equation: Equation, closed_loop: Poles | None = None) -> None:
+    """Refuse if some motion that neither grows nor decays is free, since damping it then never pays."""
+    A, B, _, R, N = equation.stage
+    cost = equation.stage.cost
+    unit = np.sqrt(abs(cost.diagonal()))
+    unit[unit == 0] = 1
+    weights, axes = np.linalg.eigh(cost / np.outer(unit, unit))
+    is_free = abs(weights) <= RANK_TOLERANCE * abs(weights).max()
+    if not is_free.any():
+        return
+    free = np.linalg.qr(axes[:, is_free] / unit[:, None])[0]
+    eigenvalues = np.linalg.eigvals(A - B @ np.linalg.pinv(R) @ N.T)
+    eigenvalues = eigenvalues if closed_loop is None else np.concatenate([eigenvalues, closed_loop])
+    states, following = free[: len(A)], np.concatenate([A, B], 1) @ free
+    for suspect in _suspects(
+        equation, eigenvalues, abs(equation.margin(eigenvalues)), -NEAR_BOUNDARY, NEAR_BOUNDARY
+    ):
+        mode, direction = _rank_drop(following, states, suspect, np.linalg.norm(A, 1))
+        if direction is not None and abs(equation.margin(np.array([mode]))[0]) <= RANK_TOLERANCE**0.5:
+            mode, direction = _rank_drop(
+                following, states, equation.onto_boundary(mode), np.linalg.norm(A, 1), steps=1
+            )
+            if direction is not None:
+                raise NoSolutionError(
+                    f"No stabilising controller is optimal: the cost does not see {_describe(mode, states @ direction)}, "
+                    "which is on the stability boundary. Give that mode a weight in Q, or use a discount."
+                )
+
+
+def _suspects(
+    equation: Equation, eigenvalues: Poles, safety: Floats, least: float, most: float = NEAR_BOUNDARY
+) -> Poles:
+    """The eigenvalues with a margin in the given range: first those that look unsafe, or are repeated."""
+    apart = abs(eigenvalues[:, None] - eigenvalues) + np.diag(np.full(len(eigenvalues), np.inf))
+    order = np.argsort(np.minimum(safety, apart.min(axis=1)), kind="stable")
+    margin = equation.margin(eigenvalues[order])
+    chosen = eigenvalues[order][(least <= margin) & (margin <= most) & (eigenvalues[order].imag >= 0)]
+    return np.array(list(dict.fromkeys(chosen.tolist()))[:MOST_SUSPECTS])
+
+
+def _rank_drop(
+    M: Floats, E: Floats, mode: complex, size: float = 0.0, steps: int = 8
+) -> tuple[complex, Poles | None]:
+    """Look near ``mode`` for where ``M - mode E`` loses rank. Return that point and the null vector, if any."""
+    tolerance = RANK_TOLERANCE * max(size, np.linalg.norm(M, 1), 1) * len(M) ** 0.5
+    last = np.inf
+    for _ in range(steps):
+        left, singular, right = np.linalg.svd(M - mode * E, full_matrices=False)
+        direction = right[-1].conj()
+        if singular[-1] <= tolerance and M.shape[0] >= M.shape[1]:
+            return mode, direction
+        slope = np.vdot(left[:, -1], E @ direction)
+        if singular[-1] > min(last / 2, 1e-3) or not slope:
+            break
+        mode, last = mode + singular[-1] / slope, singular[-1]  # Newton's step on the smallest singular value
+    return mode, None
+
+
+def _describe(mode: complex, direction: Poles) -> str:
+    value = (
+        f"{mode.real:.6g}"
+        if abs(mode.imag) <= 1e-7 * abs(mode)
+        else f"{mode.real:.6g} +/- {abs(mode.imag):.6g}j"
+    )
+    share = abs(direction)
+    states = ", ".join(map(str, np.flatnonzero(share >= share.max() / 4)[:8]))
+    return f"the mode with eigenvalue {value} (mostly in state {states})"
