@@ -47,7 +47,8 @@ def solve(
     start_policy
         For an MDP, a policy to start from instead.
     sweeps
-        For "mpi", the most sweeps of the policy between two backups (default 20).
+        For "mpi", the most sweeps of the policy between two backups. The default is 20, doubled
+        while the policy stays the same.
 
     Raises
     ------

@@ -30,9 +30,7 @@ SOLVERS: Routes = {
         "ipi": Route(partial(solve_discounted, discounted.by_inexact_policy_iteration), _TABULAR),
         "vi": Route(partial(solve_discounted, discounted.by_value_iteration), _TABULAR),
         "pi": Route(partial(solve_discounted, discounted.by_policy_iteration), _TABULAR),
-        "mpi": Route(
-            partial(solve_discounted, discounted.by_modified_policy_iteration), (*_TABULAR, "sweeps")
-        ),
+        "mpi": Route(partial(solve_discounted, discounted.by_modified_policy_iteration), (*_TABULAR, "sweeps")),
         "lp": Route(partial(solve_discounted, programs.by_primal_program), ("callback",)),
         "dual-lp": Route(partial(solve_discounted, programs.by_dual_program), ("callback",)),
     },

@@ -25,13 +25,9 @@ def crosscheck(problem: MDP | LQ, *, tol: float | None = None, time_limit: float
     ``tol``. One that needs more than ``time_limit`` seconds, or is too large to try, is shown as skipped.
     """
     if not isinstance(problem, MDP | LQ):
-        raise ModelError(
-            f"crosscheck takes a bridge.MDP or bridge.LQ, but was given a {type(problem).__name__}."
-        )
+        raise ModelError(f"crosscheck takes a bridge.MDP or bridge.LQ, but was given a {type(problem).__name__}.")
     if problem.horizon is not None:
-        raise ModelError(
-            "A finite horizon has only one route, so there is nothing to compare. Drop horizon=."
-        )
+        raise ModelError("A finite horizon has only one route, so there is nothing to compare. Drop horizon=.")
     if isinstance(problem, MDP):
         rows = compare(_mdp_routes(problem, tol, time_limit), _largest_gap, "proved bounds")
     else:
@@ -41,9 +37,7 @@ def crosscheck(problem: MDP | LQ, *, tol: float | None = None, time_limit: float
 
 def _mdp_routes(mdp: MDP, tol: float | None, time_limit: float | None) -> Routes:
     def by(method: str) -> Answer:
-        if "lp" in method and (
-            mdp.n_states > MOST_LP_STATES or len(mdp.table.rows.data) > MOST_LP_TRANSITIONS
-        ):
+        if "lp" in method and (mdp.n_states > MOST_LP_STATES or mdp.table.n_transitions > MOST_LP_TRANSITIONS):
             raise Skip(f"too large: over {MOST_LP_STATES:,} states or {MOST_LP_TRANSITIONS:,} transitions")
         solution = solve(mdp, method, tol, time_limit=time_limit)
         return Answer(solution.value, solution.error_bound)
@@ -59,9 +53,7 @@ def _lq_routes(lq: LQ, tol: float | None, time_limit: float | None) -> Routes:
     def by_scipy() -> Answer:
         root = lq.discount**0.5
         try:
-            return Answer(
-                linalg.solve_discrete_are(root * lq.A, root * lq.B, lq.Q, lq.R, s=lq.N), SCIPY_ALLOWANCE
-            )
+            return Answer(linalg.solve_discrete_are(root * lq.A, root * lq.B, lq.Q, lq.R, s=lq.N), SCIPY_ALLOWANCE)
         except ValueError as error:
             raise np.linalg.LinAlgError(error) from None
 

@@ -53,9 +53,7 @@ class Report:
         ]
         header = "route", "against", "gap", "tolerance", "time", "verdict", "basis"
         verdicts = [row.verdict for row in self.rows]
-        counts = ", ".join(
-            f"{verdicts.count(verdict)} {verdict.lower()}" for verdict in dict.fromkeys(verdicts)
-        )
+        counts = ", ".join(f"{verdicts.count(verdict)} {verdict.lower()}" for verdict in dict.fromkeys(verdicts))
         nothing = "" if {AGREE, DISAGREE} & set(verdicts) else "; nothing was compared"
         summary = f"{'OK' if self.ok else 'NOT OK'}: {counts}{nothing}"
         return "\n".join([f"Cross-check of {self.title}", text_table(header, cells, "<<>>><<"), summary])

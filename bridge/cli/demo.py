@@ -28,8 +28,6 @@ def demo() -> bool:
     started = perf_counter()
     solution = solve(maze, tol=1e-6)
     print(maze)
-    print(
-        f"solved in {duration(perf_counter() - started)}, with a proved error bound of {solution.error_bound:.1e}"
-    )
+    print(f"solved in {duration(perf_counter() - started)}, with a proved error bound of {solution.error_bound:.1e}")
     print(f"expected discounted steps from the corner: {solution.initial_value:.6f}")
     return all(reports)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bridge.core.errors import ModelError
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Indices = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 A = TypeVar("A", bound=NDArray[Any])

@@ -36,9 +36,7 @@ class Settings:
         if self.max_iter is not None:
             as_count(self.max_iter, "max_iter", least=1)
         if self.callback is not None and not callable(self.callback):
-            raise ModelError(
-                f"callback must be a function of the current solution, but is {self.callback!r}."
-            )
+            raise ModelError(f"callback must be a function of the current solution, but is {self.callback!r}.")
 
 
 class Monitor:
@@ -100,9 +98,12 @@ class Monitor:
             self._show_progress(seconds)
         return seconds > self._time_limit
 
-    def enforce_limits(self) -> None:
+    def enforce_time_limit(self) -> None:
         if self.out_of_time():
             self.fail(f"it reached time_limit={self._time_limit:g} s", "Raise time_limit or tol.", LimitError)
+
+    def enforce_limits(self) -> None:
+        self.enforce_time_limit()
         if self.iterations >= self._max_iter:
             self.fail(f"it reached max_iter={self._max_iter}", self._cap_advice, LimitError)
 

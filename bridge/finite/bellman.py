@@ -59,9 +59,7 @@ class DiscountedBellman:
 
         reducible = future * span / 2
         own_rounding = horizon * (sweep.rounding - self.sweeper.table.reward_error)
-        rounding = (
-            horizon * sweep.rounding + 6 * ROUNDOFF * abs(shift) + ROUNDOFF * (max(most, -least) + size)
-        )
+        rounding = horizon * sweep.rounding + 6 * ROUNDOFF * abs(shift) + ROUNDOFF * (max(most, -least) + size)
         error = (reducible + rounding) * SAFETY
         policy_loss = (2 * reducible + 2 * horizon * (sweep.rounding + sweep.tie)) * SAFETY
 
@@ -71,10 +69,7 @@ class DiscountedBellman:
             largest = max(base.most + least, base.least + most, -(base.least + most), -(base.most + least))
             tolerance = DEFAULT_RELATIVE_TOLERANCE * max(largest - error, 0)
         noise = max(2 * own_rounding, rounding / 10)
-        self._least_span, self._idle = (
-            min(span, self._least_span),
-            0 if span < self._least_span else self._idle + 1,
-        )
+        self._least_span, self._idle = (min(span, self._least_span), 0 if span < self._least_span else self._idle + 1)
         stalled = self._idle >= self._patience and span <= 4 * horizon * sweep.rounding
         at_floor = reducible <= noise
         useful_span = 2 * max(tolerance - rounding, noise) / future if future else 0.0

@@ -3,15 +3,16 @@
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from bridge.core.arrays import Floats
-from bridge.core.background import interruptibly
+from bridge.core.child import in_child_process
 from bridge.core.monitor import Monitor
 from bridge.finite.rows import Rows
 
 SMALL = 150  # states, below which dense LU beats any setup for an iterative solver
-INSTANT = 1000  # states, below which no factorisation keeps Ctrl-C waiting
+BRIEF = 2e10  # operations of a factorisation that Ctrl-C can wait for
 
 
 def suits_dense_lu(rows: Rows) -> bool:
@@ -20,10 +21,17 @@ def suits_dense_lu(rows: Rows) -> bool:
 
 def solve_directly(rows: Rows, discount: float, given: Floats, monitor: Monitor) -> Floats:
     """Solve (I - discount P) x = given. If rounding makes that singular, return one sweep's progress."""
-    solve = _dense_lu if suits_dense_lu(rows) else _sparse_lu
-    if rows.n_rows <= INSTANT:
+    dense = suits_dense_lu(rows)
+    solve, size = _dense_lu if dense else _sparse_lu, rows.n_rows
+    if size**3 <= BRIEF * (10 if dense else 0.1) or (not dense and size * _bandwidth(rows) ** 2 <= BRIEF):
         return solve(rows, discount, given)
-    return interruptibly(lambda: solve(rows, discount, given), monitor)
+    return in_child_process(monitor, solve, rows, discount, given)
+
+
+def _bandwidth(rows: Rows) -> int:
+    """The width of the band in a good order, which limits the fill that a factorisation needs."""
+    position = np.argsort(reverse_cuthill_mckee(rows.matrix(rows.n_rows)))
+    return int(abs(position[rows.columns] - position.repeat(np.diff(rows.indptr))).max())
 
 
 def _dense_lu(rows: Rows, discount: float, given: Floats) -> Floats:

@@ -16,8 +16,9 @@ from bridge.finite.sweeper import require_representable
 # Maps a backup, its residual and that residual's span to the step from the value to its greedy policy's.
 Correction = Callable[[Certified, Floats, float], Floats]
 
-DEFAULT_SWEEPS = 20
+DEFAULT_SWEEPS, MOST_SWEEPS = 20, 10_000
 FORCING = 0.1  # the share of the Bellman residual that an inexact evaluation may leave
+MOST_RELAXED_ACTIONS = 8  # beyond this, Gauss-Seidel sweeps cost more than the improvements that they save
 RELAXED_ROWS = 32  # rows per state that Gauss-Seidel may read in each direction, between two evaluations
 
 
@@ -26,13 +27,18 @@ def by_value_iteration(operator: DiscountedBellman, value: Floats, monitor: Moni
 
 
 def by_modified_policy_iteration(
-    operator: DiscountedBellman, value: Floats, monitor: Monitor, sweeps: int = DEFAULT_SWEEPS
+    operator: DiscountedBellman, value: Floats, monitor: Monitor, sweeps: int | None = None
 ) -> Certified:
-    """Follow each backup with at most ``sweeps`` sweeps of its greedy policy."""
-    solver, sweeps = _solver(operator, monitor), as_count(sweeps, "sweeps", least=1)
+    """Follow each backup with at most ``sweeps`` sweeps of its policy: by default, more while that stays."""
+    solver, table = _solver(operator, monitor), operator.sweeper.table
+    count = DEFAULT_SWEEPS if sweeps is None else as_count(sweeps, "sweeps", least=1)
 
     def correct(backup: Certified, residual: Floats, span: float) -> Floats:
-        return solver.sweep(backup.sweep.policy, residual, span, backup.useful_span / 2, sweeps)
+        nonlocal count
+        if sweeps is None:
+            stays = backup.sweep.changes == 0 and monitor.iterations > 1
+            count = min(2 * count, MOST_SWEEPS) if stays else DEFAULT_SWEEPS
+        return solver.sweep(table.rows_of(backup.sweep.policy), residual, span, backup.useful_span / 2, count)
 
     return policy_iteration(operator, value, lambda backup: _evaluate(backup, correct)[0], monitor)
 
@@ -43,17 +49,20 @@ def by_policy_iteration(operator: DiscountedBellman, value: Floats, monitor: Mon
 
     def correct(backup: Certified, residual: Floats, span: float) -> Floats:
         return solver.solve(
-            backup.sweep.policy, residual, span, min(backup.sweep.rounding, backup.useful_span) / 2
+            operator.sweeper.table.rows_of(backup.sweep.policy),
+            residual,
+            span,
+            min(backup.sweep.rounding, backup.useful_span) / 2,
         )
 
     return policy_iteration(operator, value, lambda backup: _evaluate(backup, correct)[0], monitor)
 
 
 def by_factorisation(operator: DiscountedBellman, value: Floats, monitor: Monitor) -> Certified:
-    rows, discount = operator.sweeper.table.rows, operator.sweeper.discount
+    table, discount = operator.sweeper.table, operator.sweeper.discount
 
     def correct(backup: Certified, residual: Floats, _: float) -> Floats:
-        return solve_directly(rows.select(backup.sweep.policy), discount, residual, monitor)
+        return solve_directly(table.select(backup.sweep.policy), discount, residual, monitor)
 
     return policy_iteration(operator, value, lambda backup: _evaluate(backup, correct)[0], monitor)
 
@@ -61,9 +70,7 @@ def by_factorisation(operator: DiscountedBellman, value: Floats, monitor: Monito
 def by_inexact_policy_iteration(
     operator: DiscountedBellman, value: Floats, monitor: Monitor, highest: Level = Level.DIRECT
 ) -> Certified:
-    return policy_iteration(
-        operator, value, _InexactEvaluation(operator, _solver(operator, monitor, highest)), monitor
-    )
+    return policy_iteration(operator, value, _InexactEvaluation(operator, _solver(operator, monitor, highest)), monitor)
 
 
 class _InexactEvaluation:
@@ -74,6 +81,7 @@ class _InexactEvaluation:
         self.actions = self.sweeper.table.n_pairs / self.sweeper.table.n_states
         # With many actions a backup costs many evaluation steps, so evaluating further is cheap.
         self.forcing = min(FORCING, 30 / self.actions**2)
+        self.most_relaxations = int(RELAXED_ROWS / self.actions) if self.actions <= MOST_RELAXED_ACTIONS else 0
         self.calls = self.idle = self.relaxations = 0
         self.least_span = self.last_span = math.inf
 
@@ -84,7 +92,7 @@ class _InexactEvaluation:
         # improvement. Gauss-Seidel sweeps carry it much further.
         span = backup.sweep.high - backup.sweep.low
         if span > self.last_span / 2 and self.solver.level != Level.SWEEPS:
-            self.relaxations = min(2 * self.relaxations + 1, int(RELAXED_ROWS / self.actions))
+            self.relaxations = min(2 * self.relaxations + 1, self.most_relaxations)
         else:
             self.relaxations //= 2
         self.last_span = span if self.calls > 1 else math.inf
@@ -95,15 +103,16 @@ class _InexactEvaluation:
         # Inexact steps can cycle and exact ones cannot. So the accuracy asked for never falls back, and
         # rises while there is no progress. The first residuals are exempt: they only show the rewards.
         if self.calls > 2:
-            self.least_span, self.idle = (
-                min(self.least_span, span),
-                0 if span < self.least_span else self.idle + 1,
-            )
+            self.least_span, self.idle = (min(self.least_span, span), 0 if span < self.least_span else self.idle + 1)
         final = self.actions == 1 or (backup.sweep.changes == 0 and self.calls > 1)
         target = 0 if final else min(span, self.least_span) * self.forcing * 0.5 ** max(0, self.idle - 2)
         rough = self.calls == 1 and not final
         return self.solver.solve(
-            backup.sweep.policy, residual, span, max(target, backup.useful_span / 2), rough=rough
+            self.sweeper.table.rows_of(backup.sweep.policy),
+            residual,
+            span,
+            max(target, backup.useful_span / 2),
+            rough=rough,
         )
 
 

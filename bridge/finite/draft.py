@@ -1,19 +1,20 @@
 """From a model as the user gave it to a validated table. Every constructor ends here."""
 
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from bridge.core.arrays import Flags, Floats, Indices, first_true, read_only
 from bridge.core.errors import ModelError
 from bridge.finite.kernels import intake
-from bridge.finite.kernels.threads import run_spans
+from bridge.finite.kernels.threads import even_spans, run_spans
 from bridge.finite.labels import Labels
 from bridge.finite.rows import Rows, offsets
 from bridge.finite.table import Table
 
 MOST_PAIRS = 2**31 - 1
+LEAST_SHARED_ENTRIES, LEAST_SHARED_WIDTH = 50_000, 16
 
 
 @dataclass
@@ -38,12 +39,10 @@ class Draft:
 def assemble(draft: Draft, allowed: Flags | None, goal: Indices) -> tuple[Table, Indices | None]:
     """Return the table, and its pairs' keys in the sense of `Draft.keys`. Goals become absorbing."""
     if len(draft.indptr) > MOST_PAIRS:
-        raise ModelError(
-            f"The model has {len(draft.indptr) - 1:,} state-action pairs; the limit is {MOST_PAIRS:,}."
-        )
+        raise ModelError(f"The model has {len(draft.indptr) - 1:,} state-action pairs; the limit is {MOST_PAIRS:,}.")
     reward, reward_error = _signed_rewards(draft)
     kept, keys = _kept_rows(draft, allowed, goal, reward)
-    rows, width = _checked_rows(draft, kept)
+    rows, row_of, width = _checked_rows(draft, kept)
     if kept is not None:
         reward = reward[kept]
     if (place := first_true(~np.isfinite(reward))) is not None:
@@ -55,8 +54,9 @@ def assemble(draft: Draft, allowed: Flags | None, goal: Indices) -> tuple[Table,
         )
     if len(goal):
         assert keys is not None
-        rows, reward, keys = _add_goal_loops(draft, rows, reward, keys, goal)
-    return Table(_first_pairs(draft, keys), rows, reward, width, reward_error), keys
+        rows, reward, keys = _add_goal_loops(draft, rows if row_of is None else rows.select(row_of), reward, keys, goal)
+        row_of = None
+    return Table(_first_pairs(draft, keys), rows, reward, width, reward_error, row_of), keys
 
 
 def _signed_rewards(draft: Draft) -> tuple[Floats, float]:
@@ -65,7 +65,7 @@ def _signed_rewards(draft: Draft) -> tuple[Floats, float]:
         return sign * draft.payoff, 0.0
     means = np.empty(len(draft.indptr) - 1)
     error = intake.weighted_means(
-        *map(_input, (draft.indptr.astype(np.int64), draft.data, draft.payoff)), means
+        _input(draft.indptr.astype(np.int64)), _input(draft.data), _input(draft.payoff), means
     )
     return sign * means, error
 
@@ -87,24 +87,39 @@ def _kept_rows(
         kept = kept[np.argsort(keys[kept], kind="stable")]
         if (place := first_true(np.diff(keys[kept]) == 0)) is not None:
             first, second = kept[place[0] : place[0] + 2]
-            raise ModelError(
-                f"Rows {first} and {second} are both for {draft.place(first)}. List each pair once."
-            )
+            raise ModelError(f"Rows {first} and {second} are both for {draft.place(first)}. List each pair once.")
     return kept, keys[kept]
 
 
-def _checked_rows(draft: Draft, kept: Indices | None) -> tuple[Rows, int]:
+def _checked_rows(draft: Draft, kept: Indices | None) -> tuple[Rows, Indices | None, int]:
     starts, lengths = draft.indptr[:-1], np.diff(draft.indptr)
     if kept is not None:
         starts, lengths = starts[kept], lengths[kept]
+    starts, columns, data = map(_input, (starts, draft.columns, draft.data))
+    row_of = None
+    if (first_like := _repeats(starts, lengths, columns, data)) is not None:
+        distinct = np.flatnonzero(first_like == np.arange(len(starts), dtype=np.uint32))
+        number = np.empty(len(starts), np.uint32)
+        number[distinct] = np.arange(len(distinct))
+        row_of, starts, lengths = number[first_like], _input(starts[distinct]), lengths[distinct]
     rows = Rows.allocate(offsets(lengths))
-    source = map(_input, (starts, draft.columns, draft.data))
-    grade = max(run_spans(intake.copy_rows, rows.spans, *source, *rows, len(draft.states)))
+    grade = max(run_spans(intake.copy_rows, rows.spans, starts, columns, data, *rows, len(draft.states)))
     if grade == intake.INVALID:
         _explain_rows(draft, kept)
     if grade == intake.UNTIDY:
         rows = Rows.of(rows.matrix(len(draft.states)))
-    return rows, int(lengths.max(initial=1))
+    return rows, row_of, int(lengths.max(initial=1))
+
+
+def _repeats(starts: Indices, lengths: Indices, columns: Indices, data: Floats) -> Indices | None:
+    """For each row an earlier equal one, or itself, if that saves much. In stock and savings problems it does:
+    the future depends only on the state just after the action, which many pairs share."""
+    if len(data) < max(LEAST_SHARED_ENTRIES, LEAST_SHARED_WIDTH * len(starts)) or not len(starts):
+        return None
+    first_like = np.empty(len(starts), np.uint32)
+    spans = even_spans(len(starts), len(data) // 8)
+    found = run_spans(intake.match_rows, spans, starts, lengths, columns, data.view(np.uint64), first_like)
+    return first_like if all(found) else None
 
 
 def _explain_rows(draft: Draft, kept: Indices | None) -> NoReturn:
@@ -117,9 +132,7 @@ def _explain_rows(draft: Draft, kept: Indices | None) -> NoReturn:
             f"The row of P for {draft.place(row_of[place])} has an entry in column {columns[place]}, but the "
             f"states are numbered 0 to {len(draft.states) - 1}."
         )
-    if (
-        place := first_true(used[row_of] & ~((data >= intake.NEGLIGIBLE_NEGATIVE) & (data < np.inf)))
-    ) is not None:
+    if (place := first_true(used[row_of] & ~((data >= intake.NEGLIGIBLE_NEGATIVE) & (data < np.inf)))) is not None:
         raise ModelError(
             f"The probability of moving from {draft.place(row_of[place])} to "
             f"{draft.states.describe(columns[place])} is {data[place]}. Give a number from 0 to 1."
@@ -143,7 +156,7 @@ def _add_goal_loops(
     """Give each goal one free action that stays there."""
     goal_keys = goal * len(draft.actions)
     before = keys.searchsorted(goal_keys)
-    entries = rows.indptr[before]
+    entries = rows.indptr[before].astype(np.intp)
     indptr = offsets(np.insert(np.diff(rows.indptr), before, 1))
     rows = Rows(indptr, np.insert(rows.columns, entries, goal), np.insert(rows.data, entries, 1.0))
     return rows, np.insert(reward, before, 0.0), np.insert(keys, before, goal_keys)
@@ -163,6 +176,6 @@ def _first_pairs(draft: Draft, keys: Indices | None) -> Indices:
     return offsets(counts)
 
 
-def _input(array: Floats | Indices) -> Floats | Indices:
+def _input(array: Any) -> Any:
     """Users' arrays come writable, read-only or strided. One form means one compilation."""
     return read_only(np.ascontiguousarray(array))

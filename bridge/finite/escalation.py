@@ -12,6 +12,7 @@ from bridge.finite.systems import System, incomplete_lu
 
 TINY = 40  # states, below which dense LU beats even sweeps
 SLOW_SWEEP = 0.93  # a contraction per sweep at which a preconditioner starts to pay
+STRIDE_ENTRIES = 50_000  # what a call should sweep, for its overhead not to matter
 ROUGH_STEPS = 4
 LEAST_STEPS, STEPS_PER_DIGIT = 50, 15  # what BiCGSTAB is given before the states are reordered
 COMPENSATION = 0.9
@@ -36,10 +37,9 @@ class Escalation:
     def __init__(self, rows: Rows, discount: float, monitor: Monitor, highest: Level = Level.DIRECT) -> None:
         self.rows, self.discount, self.monitor, self.highest = rows, discount, monitor, highest
         self.level = Level.SWEEPS
+        self._selection: Rows | None = None
 
-    def solve(
-        self, chosen: Indices, given: Floats, span: float, target: float, *, rough: bool = False
-    ) -> Floats:
+    def solve(self, chosen: Indices, given: Floats, span: float, target: float, *, rough: bool = False) -> Floats:
         """Bring the residual down from ``given``, whose span is ``span``, to a span of ``target``.
 
         If ``rough``, the answer is not worth more than a few steps. ``given`` is overwritten.
@@ -49,9 +49,7 @@ class Escalation:
         target = max(target / span, DEEPEST_CUT)
         if self.highest == Level.DIRECT and len(chosen) <= TINY:
             self.level = Level.DIRECT
-        solution = (
-            None if self.level == Level.ALONG_FLOW else self._in_given_order(chosen, given, target, rough)
-        )
+        solution = None if self.level == Level.ALONG_FLOW else self._in_given_order(chosen, given, target, rough)
         if solution is None:
             solution = self._along_flow(chosen, given, target)
         solution *= span
@@ -59,19 +57,22 @@ class Escalation:
 
     def sweep(self, chosen: Indices, given: Floats, span: float, target: float, count: int) -> Floats:
         """Make at most ``count`` sweeps, however slowly they converge."""
-        system = System(self.rows.select(chosen), self.discount, given)
-        self._run(system.sweeps(), target, start=span, most=count)
+        system = System(self._select(chosen), self.discount, given)
+        stride = max(1, min(count, STRIDE_ENTRIES // len(system.rows.data)))
+        self._run(system.sweeps(stride), target, start=span, most=count // stride)
         return system.solution
 
+    def _select(self, chosen: Indices) -> Rows:
+        self._selection = self.rows.select(chosen, self._selection)
+        return self._selection
+
     def _in_given_order(self, chosen: Indices, given: Floats, target: float, rough: bool) -> Floats | None:
-        rows = self.rows.select(chosen)
+        rows = self._select(chosen)
         if self.level == Level.SWEEPS:
             system = System(rows, self.discount, given)
             if self._run(system.sweeps(), target, slow=SLOW_SWEEP) <= target or self.monitor.out_of_time():
                 return system.solution
-            self.level = (
-                self.highest if self.highest == Level.DIRECT and suits_dense_lu(rows) else Level.INCOMPLETE_LU
-            )
+            self.level = self.highest if self.highest == Level.DIRECT and suits_dense_lu(rows) else Level.INCOMPLETE_LU
         if self.level == Level.DIRECT:
             return solve_directly(rows, self.discount, given, self.monitor)
         system = System(rows, self.discount, given)
@@ -83,7 +84,7 @@ class Escalation:
         return None
 
     def _along_flow(self, chosen: Indices, given: Floats, target: float) -> Floats:
-        rows, order = self.rows.select_along_flow(chosen)
+        rows, order = self.rows.select_along_flow(chosen, self._select(chosen))
         given[:] = given[order]
         given[order] = self._with_fallbacks(rows, given, target)
         return given
@@ -116,9 +117,7 @@ class Escalation:
             span, rate = following, (rate + following / span) / 2
             if span <= least:
                 least, least_at = span, count
-            going = (
-                target < span < 1e12 * least and count < most and rate < slow and count - least_at < PATIENCE
-            )
+            going = target < span < 1e12 * least and count < most and rate < slow and count - least_at < PATIENCE
             if not going or self.monitor.out_of_time():
                 break
         return span

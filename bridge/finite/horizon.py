@@ -56,9 +56,7 @@ def evaluate_horizon(mdp: MDP, policy: Any, monitor: Monitor) -> Evaluation:
     def operator(time: int) -> StageBellman:
         return StageBellman(Sweeper(follow(mdp.table, schedule[time]), mdp.discount))
 
-    value, _, error, _ = _recurse(
-        mdp, lambda time: operator(0 if schedule[time] is schedule[0] else time), monitor
-    )
+    value, _, error, _ = _recurse(mdp, lambda time: operator(0 if schedule[time] is schedule[0] else time), monitor)
     return monitor.accept(Evaluation(mdp, value, error, monitor.method, monitor.history), error)
 
 
@@ -75,9 +73,7 @@ def _recurse(
     value = np.empty((mdp.horizon + 1, mdp.n_states))
     policy = np.empty((mdp.horizon * with_policy, mdp.n_states), np.intp)
     value[-1], error, loss = mdp.terminal, 0.0, 0.0
-    for time, stage in backward_recursion(
-        operator_at, ToGo(mdp.signed(mdp.terminal), 0, 0), mdp.horizon, monitor
-    ):
+    for time, stage in backward_recursion(operator_at, ToGo(mdp.signed(mdp.terminal), 0, 0), mdp.horizon, monitor):
         value[time] = mdp.signed(stage.image.value)
         if with_policy:
             policy[time] = mdp.actions_of(stage.policy)

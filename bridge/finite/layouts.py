@@ -33,13 +33,9 @@ def read_standard(P: Any, reward: Any, cost: Any, states: Names, actions: Names)
             )
     elif P.ndim != 3 or P.shape[0] != P.shape[2] or 0 in P.shape:
         advice = (
-            TOOLBOX_ADVICE
-            if P.ndim == 3 and P.shape[1] == P.shape[2] > 0
-            else "An (S*A, S) P must be scipy.sparse."
+            TOOLBOX_ADVICE if P.ndim == 3 and P.shape[1] == P.shape[2] > 0 else "An (S*A, S) P must be scipy.sparse."
         )
-        raise ModelError(
-            f"P must have shape (S, A, S), with P[s, a] a distribution, but has shape {P.shape}. {advice}"
-        )
+        raise ModelError(f"P must have shape (S, A, S), with P[s, a] a distribution, but has shape {P.shape}. {advice}")
     flat = P.ndim == 2
     n_states = P.shape[-1]
     P = P if flat else P.reshape(-1, n_states)
@@ -74,13 +70,8 @@ def read_pairs(
     if payoff.shape not in ((), P.shape[:1], P.shape):
         raise ModelError(f"{sense} must have shape {P.shape[:1]} or {P.shape}, but has shape {payoff.shape}.")
     state, action = as_indices(pair_states, "pair_states"), as_indices(pair_actions, "pair_actions")
-    n_actions = (
-        int(action.max(initial=0)) + 1 if actions is None else len(actions := as_labels(actions, "action"))
-    )
-    for name, indices, count in (
-        ("pair_states", state, P.shape[1]),
-        ("pair_actions", action, min(n_actions, 2**31)),
-    ):
+    n_actions = int(action.max(initial=0)) + 1 if actions is None else len(actions := as_labels(actions, "action"))
+    for name, indices, count in (("pair_states", state, P.shape[1]), ("pair_actions", action, min(n_actions, 2**31))):
         if indices.shape != P.shape[:1]:
             raise ModelError(
                 f"{name} must have one index for each of P's {P.shape[0]} rows, but has shape {indices.shape}."
@@ -98,9 +89,7 @@ def read_action_matrices(matrices: Any, reward: Any, cost: Any, states: Names, a
     P = _interleave(matrices, "P")
     if _holds_sparse(payoff) or _numbers(payoff, sense).ndim == 3:
         payoff = _interleave(payoff, sense)
-    return read_standard(
-        P, payoff if sense == "reward" else None, payoff if sense == "cost" else None, states, actions
-    )
+    return read_standard(P, payoff if sense == "reward" else None, payoff if sense == "cost" else None, states, actions)
 
 
 def _interleave(matrices: Any, name: str) -> Any:
@@ -161,11 +150,7 @@ def _draft(states: Labels, actions: Labels, P: Any, payoff: Any, sense: str, key
 def _compressed(P: Any) -> Csr:
     if sparse.issparse(P):
         P = P.tocsr()
-        if (
-            (np.diff(P.indptr) < 0).any()
-            or P.indptr[0] != 0
-            or P.indptr[-1] > min(len(P.data), len(P.indices))
-        ):
+        if (np.diff(P.indptr) < 0).any() or P.indptr[0] != 0 or P.indptr[-1] > min(len(P.data), len(P.indices)):
             raise ModelError("P is a corrupt sparse matrix: its indptr falls, or points outside its data.")
         return P.indptr, P.indices, as_floats(P.data, "P")
     rows = Rows.allocate(offsets(np.count_nonzero(P, axis=1)))

@@ -73,15 +73,7 @@ def read_transitions(
     columns = state_index[np.asarray(targets)[order]]
     data, payoff = np.asarray(chances)[order], np.asarray(payoffs)[order]
     return Draft(
-        state_labels,
-        action_labels,
-        offsets(lengths).astype(np.int64),
-        columns,
-        data,
-        payoff,
-        True,
-        sense,
-        keys,
+        state_labels, action_labels, offsets(lengths).astype(np.int64), columns, data, payoff, True, sense, keys
     )
 
 

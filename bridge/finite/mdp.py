@@ -85,9 +85,7 @@ class MDP(Frozen):
         **options: Unpack[Options],
     ) -> Self:
         """Build from L state-action pairs in any order: two index arrays, P (L, S), and payoffs (L,) or (L, S)."""
-        return cls._of(
-            layouts.read_pairs(pair_states, pair_actions, P, reward, cost, states, actions), options
-        )
+        return cls._of(layouts.read_pairs(pair_states, pair_actions, P, reward, cost, states, actions), options)
 
     @classmethod
     def from_action_matrices(
@@ -244,7 +242,7 @@ class MDP(Frozen):
     @property
     def P(self) -> sparse.csr_array:
         """A copy of the transitions, (S*A, S), with empty rows for the pairs that do not exist."""
-        matrix = self.table.rows.matrix(self.n_states).copy()
+        matrix = self.table.matrix().copy()
         indptr = offsets(self.spread(np.diff(matrix.indptr), 0).ravel()).astype(matrix.indptr.dtype)
         return sparse.csr_array((matrix.data, matrix.indices, indptr), (len(indptr) - 1, self.n_states))
 
@@ -291,5 +289,5 @@ class MDP(Frozen):
         horizon = "" if self.horizon is None else f", horizon {self.horizon}"
         return (
             f"MDP({counted(self.n_states, 'state')}, {counted(self.n_actions, 'action')}, "
-            f"{counted(len(self.table.rows.data), 'transition')}, {self.sense}s, discount {self.discount}{horizon})"
+            f"{counted(self.table.n_transitions, 'transition')}, {self.sense}s, discount {self.discount}{horizon})"
         )

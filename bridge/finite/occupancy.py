@@ -57,7 +57,7 @@ def _state_visits(rows: Rows, discount: float, start: Floats, monitor: Monitor) 
 
 
 def _visits_within_horizon(mdp: MDP, schedule: list[Policy], start: Floats) -> Floats:
-    transitions, visits = mdp.table.rows.matrix(mdp.n_states), np.zeros(mdp.table.n_pairs)
+    transitions, visits = mdp.table.matrix(), np.zeros(mdp.table.n_pairs)
     for policy in schedule:
         taken = start @ policy
         visits += taken

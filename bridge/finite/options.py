@@ -30,9 +30,7 @@ def read_discount(discount: object, horizon: int | None) -> float:
         return 1.0
     number = as_number(discount, "discount")
     if not (0 <= number < 1 or (number == 1 and horizon is not None)):
-        raise ModelError(
-            f"discount must be at least 0 and below 1 (or 1, with a horizon), but is {discount}."
-        )
+        raise ModelError(f"discount must be at least 0 and below 1 (or 1, with a horizon), but is {discount}.")
     return number
 
 
@@ -40,9 +38,7 @@ def goal_list(goal: Iterable[Hashable] | None) -> list[Any]:
     if goal is None:
         return []
     if isinstance(goal, str) or not isinstance(goal, Iterable):
-        raise ModelError(
-            f"goal must be a list of states, but is {goal!r}. For one state, write goal=[{goal!r}]."
-        )
+        raise ModelError(f"goal must be a list of states, but is {goal!r}. For one state, write goal=[{goal!r}].")
     return list(goal)
 
 
@@ -56,9 +52,7 @@ def read_allowed(allowed: ArrayLike | None, states: Labels, actions: Labels) -> 
     is_boolean = isinstance(allowed, np.ndarray) and allowed.dtype == bool
     flags = np.asarray(allowed) if is_boolean else as_floats(allowed, "allowed")
     if flags.shape != (len(states), len(actions)):
-        raise ModelError(
-            f"allowed must have shape (S, A) = {len(states), len(actions)}, but has shape {flags.shape}."
-        )
+        raise ModelError(f"allowed must have shape (S, A) = {len(states), len(actions)}, but has shape {flags.shape}.")
     if not is_boolean and (place := first_true((flags != 0) & (flags != 1))) is not None:
         raise ModelError(f"{entry('allowed', place)} is {flags[place]}, but must be True or False.")
     return flags.astype(bool, copy=False)
@@ -85,9 +79,7 @@ def read_per_state(given: Any, name: str, states: Labels) -> Floats:
 def read_distribution(given: Any, name: str, states: Labels) -> Floats:
     chances = read_per_state(given, name, states)
     if (place := first_true(chances < 0)) is not None:
-        raise ModelError(
-            f"{name} is {chances[place]} at {states.describe(place[0])}. Give a number from 0 to 1."
-        )
+        raise ModelError(f"{name} is {chances[place]} at {states.describe(place[0])}. Give a number from 0 to 1.")
     if abs((total := chances.sum()) - 1) > ROW_SUM_TOLERANCE:
         raise ModelError(f"{name} must be a distribution, but sums to {total:.10g}. Divide it by its sum.")
     chances /= total

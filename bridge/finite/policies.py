@@ -56,10 +56,8 @@ def follow(table: Table, policy: Policy) -> Table:
     first_pair = np.arange(table.n_states + 1, dtype=np.uint32)
     if policy.nnz == table.n_states:
         chosen = policy.indices.astype(np.uint32)
-        return Table(
-            first_pair, table.rows.select(chosen), table.reward[chosen], table.width, table.reward_error
-        )
-    rows = Rows.of(policy @ table.rows.matrix(table.n_states))
+        return Table(first_pair, table.select(chosen), table.reward[chosen], table.width, table.reward_error)
+    rows = Rows.of(policy @ table.matrix())
     mixed = int(np.diff(policy.indptr).max())
     width = max(int(np.diff(rows.indptr).max()), table.width + 2 * mixed + 2)
     mixing_error = (2 * mixed + 8) * ROUNDOFF * float((policy @ abs(table.reward)).max())
@@ -68,11 +66,7 @@ def follow(table: Table, policy: Policy) -> Table:
 
 def _by_label(mdp: MDP, given: Mapping[Any, Any], name: str) -> tuple[Indices, Indices, Floats]:
     entries = [
-        (
-            mdp.state_labels.index(state),
-            mdp.action_labels.index(action),
-            as_number(chance, f"{name}[{state!r}]"),
-        )
+        (mdp.state_labels.index(state), mdp.action_labels.index(action), as_number(chance, f"{name}[{state!r}]"))
         for state, choice in given.items()
         for action, chance in (choice.items() if isinstance(choice, Mapping) else [(choice, 1.0)])
         if chance != 0

@@ -35,17 +35,14 @@ def solve_to_tolerance(
     """Run ``method``, and again on the correction for as long as that is needed and helps."""
     tol, shaped, base, last_error = monitor.settings.tol, table, Base(), math.inf
     for completed in range(MOST_ROUNDS):
-        operator = DiscountedBellman(
-            Sweeper(shaped, discount, incumbents), base, tol, patience=3 << completed
-        )
+        operator = DiscountedBellman(Sweeper(shaped, discount, incumbents), base, tol, patience=3 << completed)
         backup = method(operator, value, monitor)
         if backup.error <= backup.tolerance:
             return backup
         if backup.at_floor and backup.error > last_error / 2:
             if tol is not None:
                 monitor.fail(
-                    "float64 can certify no less for this model",
-                    f"Use tol={1.1 * monitor.best.error:.2g} or more.",
+                    "float64 can certify no less for this model", f"Use tol={1.1 * monitor.best.error:.2g} or more."
                 )
             best: Certified = monitor.best
             return best
@@ -59,6 +56,6 @@ def solve_to_tolerance(
 
 def _shape(table: Table, discount: float, base: Floats, base_error: float) -> Table:
     advantage = np.empty(table.n_pairs)
-    model = table.first_pair, *table.rows, table.reward, table.width, table.reward_error, discount
+    model = *table.structure, table.reward, table.width, table.reward_error, discount
     errors = run_spans(shape_rewards, table.spans, *model, base, base_error, advantage)
     return replace(table, reward=advantage, reward_error=max(errors))

@@ -59,14 +59,10 @@ class Evaluation:
     def q_at(self, state: Any, t: int = 0) -> dict[Any, float]:
         """The Q value of each action that is available in a state, by label."""
         mdp, table, index = self.mdp, self.mdp.table, self.mdp.state_labels.index(state)
-        pairs = slice(*table.first_pair[index : index + 2].tolist())
+        pairs = np.arange(*table.first_pair[index : index + 2], dtype=np.uint32)
         following = self._at(self.value if self.value.ndim == 1 else self.value[1:], t)
-        q = mdp.signed(table.reward[pairs]) + mdp.discount * (
-            table.rows.matrix(mdp.n_states)[pairs] @ following
-        )
-        return dict(
-            zip((mdp.actions[key % mdp.n_actions] for key in mdp.pair_keys[pairs]), q.tolist(), strict=True)
-        )
+        q = mdp.signed(table.reward[pairs]) + mdp.discount * (table.select(pairs).matrix(mdp.n_states) @ following)
+        return dict(zip((mdp.actions[key % mdp.n_actions] for key in mdp.pair_keys[pairs]), q.tolist(), strict=True))
 
     def _at(self, array: Any, t: int) -> Any:
         return array if array.ndim == 1 else at_time(array, t)

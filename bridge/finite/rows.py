@@ -29,8 +29,14 @@ class Rows(NamedTuple):
     data: Floats
 
     @classmethod
-    def allocate(cls, indptr: Indices) -> Self:
-        return cls(indptr, np.empty(indptr[-1], np.uint32), np.empty(indptr[-1]))
+    def allocate(cls, indptr: Indices, spent: "Rows | None" = None) -> Self:
+        """Room for rows, in the memory of ``spent`` if that is enough: fresh memory is slow to touch."""
+        entries = int(indptr[-1])
+        needed = entries + (entries + 1) // 2
+        memory = None if spent is None else spent.data.base
+        if memory is None or len(memory) < needed:
+            memory = np.empty(needed + needed // 50 * (spent is not None))
+        return cls(indptr, memory[entries:].view(np.uint32)[:entries], memory[:entries])
 
     @classmethod
     def of(cls, matrix: sparse.csr_array) -> Self:
@@ -53,19 +59,25 @@ class Rows(NamedTuple):
         indptr = self.indptr.view(np.int32) if self.indptr.dtype == np.uint32 else self.indptr
         return sparse.csr_array((self.data, self.columns.view(np.int32), indptr), (self.n_rows, n_columns))
 
-    def select(self, chosen: Indices) -> "Rows":
-        """A copy of the chosen rows, none of which may repeat."""
+    def select(self, chosen: Indices, spent: "Rows | None" = None) -> "Rows":
+        """A copy of the chosen rows, which may overwrite an earlier selection, ``spent``."""
         indptr = np.empty(len(chosen) + 1, self.indptr.dtype)
-        kernels.count_entries(chosen, self.indptr, indptr)
-        selection = Rows.allocate(indptr)
+        if offset_type(kernels.count_entries(chosen, self.indptr, indptr)) is np.int64:
+            indptr = offsets(np.diff(self.indptr)[chosen])
+        selection = Rows.allocate(indptr, spent)
         run_spans(kernels.gather, selection.spans, chosen, *self, *selection)
         return selection
 
-    def select_along_flow(self, chosen: Indices) -> tuple["Rows", Indices]:
-        """The square matrix of the chosen rows, renumbered to be nearly triangular, and the new order."""
+    def select_along_flow(self, chosen: Indices, selection: "Rows") -> tuple["Rows", Indices]:
+        """Overwrite a square ``selection`` of the chosen rows with one renumbered to be nearly triangular.
+
+        Also return the new order.
+        """
         order, number = np.empty(len(chosen), np.uint32), np.zeros(len(chosen), np.uint32)
-        kernels.order_by_flow(*self.select(chosen), order, number)
-        selection = self.select(chosen[order])
+        kernels.order_by_flow(*selection, order, number)
+        selection = self.select(chosen[order], selection)
         if not all(run_spans(kernels.renumber, selection.spans, number, *selection)):
-            selection = Rows.of(selection.matrix(len(chosen)))
+            matrix = selection.matrix(len(chosen))
+            matrix.sort_indices()
+            selection.columns[:], selection.data[:] = matrix.indices, matrix.data
         return selection, order

@@ -18,23 +18,12 @@ from bridge.finite.results import Evaluation, Solution
 
 
 def solve_discounted(
-    method: Method,
-    mdp: MDP,
-    monitor: Monitor,
-    warm_start: Any = None,
-    start_policy: Any = None,
-    **tuning: Any,
+    method: Method, mdp: MDP, monitor: Monitor, warm_start: Any = None, start_policy: Any = None, **tuning: Any
 ) -> Solution:
     def present(backup: Certified) -> Solution:
         policy = mdp.actions_of(backup.sweep.policy)
         return Solution(
-            mdp,
-            _value(mdp, backup),
-            backup.error,
-            monitor.method,
-            monitor.history,
-            policy,
-            backup.policy_loss,
+            mdp, _value(mdp, backup), backup.error, monitor.method, monitor.history, policy, backup.policy_loss
         )
 
     monitor.present, incumbents = present, None
@@ -44,18 +33,12 @@ def solve_discounted(
         policy = read_policy(mdp, start_policy, "start_policy")
         incumbents = policy.indices[policy.indptr[:-1]].astype(np.uint32)
         settings = Settings(time_limit=monitor.settings.time_limit, progress=monitor.settings.progress)
-        warm_start = evaluate_discounted(
-            by_policy_iteration, mdp, start_policy, Monitor(monitor.method, settings)
-        )
+        warm_start = evaluate_discounted(by_policy_iteration, mdp, start_policy, Monitor(monitor.method, settings))
     start = _start(mdp, warm_start)
-    return present(
-        solve_to_tolerance(mdp.table, mdp.discount, partial(method, **tuning), start, incumbents, monitor)
-    )
+    return present(solve_to_tolerance(mdp.table, mdp.discount, partial(method, **tuning), start, incumbents, monitor))
 
 
-def evaluate_discounted(
-    method: Method, mdp: MDP, policy: Any, monitor: Monitor, warm_start: Any = None
-) -> Evaluation:
+def evaluate_discounted(method: Method, mdp: MDP, policy: Any, monitor: Monitor, warm_start: Any = None) -> Evaluation:
     """A policy's value is the optimal value of the table in which it leaves no choice."""
 
     def present(backup: Certified) -> Evaluation:
@@ -69,9 +52,7 @@ def evaluate_discounted(
 def _start(mdp: MDP, warm_start: Any) -> Floats:
     if warm_start is None:
         return np.zeros(mdp.n_states)
-    return read_value(
-        mdp, warm_start.value if isinstance(warm_start, Evaluation) else warm_start, "warm_start"
-    )
+    return read_value(mdp, warm_start.value if isinstance(warm_start, Evaluation) else warm_start, "warm_start")
 
 
 def _value(mdp: MDP, backup: Certified) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from bridge.core.arrays import Floats, Indices
 from bridge.core.errors import ModelError
 from bridge.finite.kernels import backup as kernels
+from bridge.finite.kernels.elimination import close_gaps
 from bridge.finite.kernels.threads import MOST_WORK, run_spans
 from bridge.finite.table import Table
 
@@ -42,16 +43,14 @@ class Sweeper:
     def sweep(self, value: Floats) -> Sweep:
         table, shift = self.table, self.table.block_shift
         previous = value if self._previous is None else self._previous
-        size = kernels.close_gaps(
-            value, previous, table.first_pair, table.reach, shift, self._margin, self._gaps, self._moves
-        )
+        size = close_gaps(value, previous, table.first_pair, table.reach, shift, self._margin, self._gaps, self._moves)
         tie = table.rounding(size, size)
         image, policy = np.empty(len(value)), np.empty(len(value), np.uint32)
         discount = self.discount if size else 0.0  # from zero, the transitions need not be read
         parts = run_spans(
             kernels.sweep,
             table.spans,
-            *(table.first_pair, *table.rows, table.reward, discount, value, tie),
+            *(*table.structure, table.reward, discount, value, tie),
             *(self._incumbents, self._gaps, image, policy),
         )
         if len(parts) == 1:
@@ -62,44 +61,27 @@ class Sweeper:
         require_representable(max(size, most, -least))
         self._previous, self._incumbents, self._margin = value, policy, 4 * tie
         return Sweep(
-            value,
-            image,
-            policy,
-            low,
-            high,
-            least,
-            most,
-            changes,
-            table.rounding(size, max(most, -least)),
-            tie,
+            value, image, policy, low, high, least, most, changes, table.rounding(size, max(most, -least)), tie
         )
 
     def repeat(self, value: Floats, count: int) -> Floats:
         """Make ``count`` backups without the bookkeeping, which on a small table takes most of the time."""
-        table = self.table
-        value, spare = value.copy(), np.empty_like(value)
-        batch = max(1, MOST_WORK // len(table.rows.data))
-        for done in range(0, count, batch):
-            arguments = table.first_pair, *table.rows, table.reward, self.discount, value, spare
-            if kernels.repeat_backups(min(batch, count - done), *arguments):
+        table, value, spare = self.table, value.copy(), np.empty_like(value)
+        model, batch = (*table.structure, table.reward, self.discount, 0.0), MOST_WORK // table.n_transitions
+        for done in range(0, count, batch or 1):
+            repeats = min(batch or 1, count - done)
+            kernels.back_up_in_turn(0, len(value), False, *model, value, spare, repeats)
+            if repeats % 2:
                 value, spare = spare, value
         return value
 
     def relax(self, value: Floats, offset: float, count: int) -> None:
-        """Make ``count`` pairs of Gauss-Seidel sweeps in place, forwards and back, with rewards less ``offset``."""
+        """Make ``count`` Gauss-Seidel sweeps in each direction, in place, with rewards less ``offset``."""
         table = self.table
         for backwards in (False, True) * count:
             for span in table.spans:
-                kernels.gauss_seidel(
-                    *span,
-                    backwards,
-                    table.first_pair,
-                    *table.rows,
-                    table.reward,
-                    self.discount,
-                    offset,
-                    value,
-                )
+                model = *table.structure, table.reward, self.discount, offset
+                kernels.back_up_in_turn(*span, backwards, *model, value, value, 1)
 
 
 def require_representable(size: float) -> None:

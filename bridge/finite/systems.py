@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import cycle
 
 import numpy as np
 
@@ -34,15 +33,18 @@ class System:
         self.rows, self.discount, self.given = rows, discount, given
         self.solution, self._spans = np.zeros(len(given)), rows.spans
 
-    def sweeps(self) -> Iterator[float]:
-        """Apply the policy again and again. Always converges, at the rate at which the chain mixes."""
+    def sweeps(self, stride: int = 1) -> Iterator[float]:
+        """Apply the policy again and again. Always converges, at the rate at which the chain mixes.
+
+        A system too small for threads may take ``stride`` sweeps between yields.
+        """
         self.solution += self.given
-        residual, buffers = self.given, (np.empty_like(self.given), np.empty_like(self.given))
-        for following in cycle(buffers):
-            ranges = run_spans(
-                propagate, self._spans, *self.rows, self.discount, residual, following, self.solution
-            )
-            residual = following
+        residual, spare = self.given.copy(), np.empty_like(self.given)
+        while True:
+            arguments = *self.rows, self.discount, residual, spare, self.solution, stride
+            ranges = run_spans(propagate, self._spans, *arguments)
+            if stride % 2:
+                residual, spare = spare, residual
             yield ranges[0][1] - ranges[0][0] if len(ranges) == 1 else float(np.ptp(ranges))
 
     def bicgstab(self, precondition: Preconditioner) -> Iterator[float]:
@@ -71,6 +73,4 @@ class System:
 
     def _multiply(self, given: Floats, product: Floats, other: Floats) -> tuple[float, float]:
         parts = run_spans(krylov.multiply, self._spans, *self.rows, self.discount, given, product, other)
-        return (
-            parts[0] if len(parts) == 1 else (sum(part[0] for part in parts), sum(part[1] for part in parts))
-        )
+        return parts[0] if len(parts) == 1 else (sum(part[0] for part in parts), sum(part[1] for part in parts))

@@ -1,20 +1,20 @@
 """A validated model in the form that solvers work on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
 from bridge.core.arrays import ROUNDOFF, Floats, Indices
-from bridge.finite.kernels.backup import measure_reach
-from bridge.finite.kernels.threads import Spans, even_spans, run_spans, span_count
+from bridge.finite.kernels.elimination import measure_reach
+from bridge.finite.kernels.threads import Spans, even_spans, run_spans
 from bridge.finite.rows import Rows
 
 MOST_BLOCKS = 256
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """One row and one reward, to be maximised, for each state-action pair. Pairs are sorted by state.
 
@@ -24,9 +24,10 @@ class Table:
 
     first_pair: Indices  # state s owns the pairs from first_pair[s] up to first_pair[s + 1]
     rows: Rows
-    reward: Floats = field(repr=False)
+    reward: Floats
     width: int  # the most outcomes that any row was given
     reward_error: float = 0.0
+    row_of: Indices | None = None  # each pair's row, where pairs share rows; otherwise they match one to one
 
     @property
     def n_states(self) -> int:
@@ -47,27 +48,44 @@ class Table:
         """
         underflow = 5e-324 * (self.width + 2) if value_size else 0.0
         relative = 1.01 * ROUNDOFF
-        return (
-            relative * (2 * self.width + 12) * value_size
-            + relative * 6 * image_size
-            + self.reward_error
-            + underflow
-        )
+        return relative * (2 * self.width + 12) * value_size + relative * 6 * image_size + self.reward_error + underflow
+
+    def rows_of(self, pairs: Indices) -> Indices:
+        return pairs if self.row_of is None else self.row_of[pairs]
+
+    def select(self, pairs: Indices) -> Rows:
+        return self.rows.select(self.rows_of(pairs))
+
+    def matrix(self) -> sparse.csr_array:
+        """The transitions as (pairs, S). It may share the table's memory."""
+        return (self.rows if self.row_of is None else self.rows.select(self.row_of)).matrix(self.n_states)
 
     def q_values(self, value: Floats, discount: float) -> Floats:
         """The Q value of each pair."""
-        q: Floats = self.reward + discount * (self.rows.matrix(self.n_states) @ value)
+        expected = self.rows.matrix(self.n_states) @ value
+        q: Floats = self.reward + discount * (expected if self.row_of is None else expected[self.row_of])
         return q
 
     @cached_property
+    def structure(self) -> tuple[Indices, Indices, Indices, Indices, Floats]:
+        """For the kernels: ``first_pair``, where each pair's entries start and stop, and the entries."""
+        starts, stops = self.rows.indptr[:-1], self.rows.indptr[1:]
+        if self.row_of is not None:
+            starts, stops = starts.take(self.row_of), stops.take(self.row_of)
+        return self.first_pair, starts, stops, self.rows.columns, self.rows.data
+
+    @cached_property
+    def n_transitions(self) -> int:
+        _, starts, stops, _, data = self.structure
+        return len(data) if self.row_of is None else int((stops - starts).sum())
+
+    @cached_property
     def spans(self) -> Spans:
-        """Spans of states with about equal work."""
-        count = span_count(len(self.rows.data))
-        if count == 1:
+        """Spans of states with about as many pairs each."""
+        pairs = even_spans(self.n_pairs, self.n_transitions)
+        if len(pairs) == 1:
             return [(0, self.n_states)]
-        cuts = (np.arange(1, count) * len(self.rows.data) // count).astype(self.rows.indptr.dtype)
-        pairs = self.rows.indptr.searchsorted(cuts).astype(self.first_pair.dtype)
-        return list(pairwise([0, *self.first_pair.searchsorted(pairs).tolist(), self.n_states]))
+        return self.first_pair.searchsorted(np.array(pairs, self.first_pair.dtype)).tolist()
 
     @property
     def block_shift(self) -> int:
@@ -79,5 +97,5 @@ class Table:
         """For each block of states, the first and the last block that it can move to."""
         reach = np.empty((((self.n_states - 1) >> self.block_shift) + 1, 2), np.int64)
         spans = even_spans(len(reach), self.n_pairs * 4)
-        run_spans(measure_reach, spans, self.first_pair, *self.rows[:2], self.block_shift, reach)
+        run_spans(measure_reach, spans, *self.structure[:4], self.block_shift, reach)
         return reach

@@ -19,9 +19,7 @@ def from_gymnasium(env: Any, discount: float | None = None, **options: Any) -> M
     """
     core = getattr(env, "unwrapped", None)
     if core is None:
-        raise ModelError(
-            f"env must be an environment, such as gymnasium.make('FrozenLake-v1'), but is {env!r}."
-        )
+        raise ModelError(f"env must be an environment, such as gymnasium.make('FrozenLake-v1'), but is {env!r}.")
     if not (hasattr(core, "P") and hasattr(core.observation_space, "n") and hasattr(core.action_space, "n")):
         raise ModelError(
             f"{type(core).__name__} has no table of transitions: it needs discrete spaces and unwrapped.P. "

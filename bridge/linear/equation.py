@@ -78,9 +78,7 @@ class Equation:
     def relative(self, change: Floats, P: Floats) -> float:
         """The Frobenius norm of a change relative to P's: here or in the user's units, whichever is more."""
         floor = ROUNDOFF * abs(self.stage.Q)  # a P below this is zero, as far as the data can say
-        return max(
-            _ratio(change, abs(P) + floor), _ratio(change / self.form_unit, (abs(P) + floor) / self.form_unit)
-        )
+        return max(_ratio(change, abs(P) + floor), _ratio(change / self.form_unit, (abs(P) + floor) / self.form_unit))
 
     def in_user_units(self, P: Floats, K: Floats) -> tuple[Floats, Floats]:
         return P / self.form_unit, K * self.input_unit[:, None] / self.state_unit
@@ -98,9 +96,7 @@ def _units(stage: Stage) -> tuple[Floats, Floats]:
     n, weight = len(A), R.diagonal()
     if not weight.all():  # a free input is measured by the cost of the state that it causes
         caused = np.einsum("ij,i,ij->j", B, Q.diagonal(), B)
-        weight = np.where(
-            weight > 0, weight, np.where(caused > 0, caused, (Q.max() or 1.0) * (B * B).sum(axis=0))
-        )
+        weight = np.where(weight > 0, weight, np.where(caused > 0, caused, (Q.max() or 1.0) * (B * B).sum(axis=0)))
     input_unit = _power_of_two(np.where(weight > 0, weight, 1.0) ** -0.5)
     B = B * input_unit
     hamiltonian = np.empty((2 * n, 2 * n), order="F")

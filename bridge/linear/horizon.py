@@ -50,9 +50,7 @@ def solve_horizon(lq: LQ, monitor: Monitor) -> LQSolution:
     assert lq.terminal is not None
     n, m = lq.B.shape
     if lq.horizon * n * n > MOST_ENTRIES:
-        raise ModelError(
-            f"{lq.horizon:,} matrices of size {n} are more than a result may hold. Drop the horizon."
-        )
+        raise ModelError(f"{lq.horizon:,} matrices of size {n} are more than a result may hold. Drop the horizon.")
     P, K, error = np.empty((lq.horizon + 1, n, n)), np.empty((lq.horizon, m, n)), 0.0
     P[-1], operator = lq.terminal, StageOperator(lq.stage, lq.discount)
     try:

@@ -5,16 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bridge.core.arrays import (
-    Floats,
-    as_count,
-    as_floats,
-    as_number,
-    entry,
-    first_true,
-    read_only,
-    require_finite,
-)
+from bridge.core.arrays import Floats, as_count, as_floats, as_number, entry, first_true, read_only, require_finite
 from bridge.core.errors import ModelError
 from bridge.core.frozen import Frozen
 from bridge.core.text import counted
@@ -67,9 +58,7 @@ class LQ(Frozen):
         if n == 1 and B.ndim == 1:
             m = len(B)
         if not (n and m):
-            raise ModelError(
-                f"A has shape {A.shape} and B {B.shape}, but a plant needs a state and an input."
-            )
+            raise ModelError(f"A has shape {A.shape} and B {B.shape}, but a plant needs a state and an input.")
         if terminal is not None and horizon is None:
             raise ModelError("terminal= is the cost after the last step, so it needs horizon=.")
         if not 0 <= (discount := 1.0 if discount is None else as_number(discount, "discount")) <= 1:
@@ -107,7 +96,9 @@ class LQ(Frozen):
     def __repr__(self) -> str:
         discount = "" if self.discount == 1 else f", discount {self.discount}"
         horizon = "" if self.horizon is None else f", horizon {self.horizon}"
-        return f"LQ({counted(self.n_states, 'state')}, {counted(self.n_inputs, 'input')}, dt {self.dt}{discount}{horizon})"
+        return (
+            f"LQ({counted(self.n_states, 'state')}, {counted(self.n_inputs, 'input')}, dt {self.dt}{discount}{horizon})"
+        )
 
 
 def read_matrix(given: Any, name: str, rows: int, columns: int) -> Floats:

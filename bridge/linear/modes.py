@@ -41,14 +41,10 @@ def require_boundary_seen(equation: Equation, closed_loop: Poles | None = None) 
     eigenvalues = np.linalg.eigvals(A - B @ np.linalg.pinv(R) @ N.T)
     eigenvalues = eigenvalues if closed_loop is None else np.concatenate([eigenvalues, closed_loop])
     states, following = free[: len(A)], np.concatenate([A, B], 1) @ free
-    for suspect in _suspects(
-        equation, eigenvalues, abs(equation.margin(eigenvalues)), -NEAR_BOUNDARY, NEAR_BOUNDARY
-    ):
+    for suspect in _suspects(equation, eigenvalues, abs(equation.margin(eigenvalues)), -NEAR_BOUNDARY, NEAR_BOUNDARY):
         mode, direction = _rank_drop(following, states, suspect, np.linalg.norm(A, 1))
         if direction is not None and abs(equation.margin(np.array([mode]))[0]) <= RANK_TOLERANCE**0.5:
-            mode, direction = _rank_drop(
-                following, states, equation.onto_boundary(mode), np.linalg.norm(A, 1), steps=1
-            )
+            mode, direction = _rank_drop(following, states, equation.onto_boundary(mode), np.linalg.norm(A, 1), steps=1)
             if direction is not None:
                 raise NoSolutionError(
                     f"No stabilising controller is optimal: the cost does not see {_describe(mode, states @ direction)}, "
@@ -67,9 +63,7 @@ def _suspects(
     return np.array(list(dict.fromkeys(chosen.tolist()))[:MOST_SUSPECTS])
 
 
-def _rank_drop(
-    M: Floats, E: Floats, mode: complex, size: float = 0.0, steps: int = 8
-) -> tuple[complex, Poles | None]:
+def _rank_drop(M: Floats, E: Floats, mode: complex, size: float = 0.0, steps: int = 8) -> tuple[complex, Poles | None]:
     """Look near ``mode`` for where ``M - mode E`` loses rank. Return that point and the null vector, if any."""
     tolerance = RANK_TOLERANCE * max(size, np.linalg.norm(M, 1), 1) * len(M) ** 0.5
     last = np.inf
@@ -86,11 +80,7 @@ def _rank_drop(
 
 
 def _describe(mode: complex, direction: Poles) -> str:
-    value = (
-        f"{mode.real:.6g}"
-        if abs(mode.imag) <= 1e-7 * abs(mode)
-        else f"{mode.real:.6g} +/- {abs(mode.imag):.6g}j"
-    )
+    value = f"{mode.real:.6g}" if abs(mode.imag) <= 1e-7 * abs(mode) else f"{mode.real:.6g} +/- {abs(mode.imag):.6g}j"
     share = abs(direction)
     states = ", ".join(map(str, np.flatnonzero(share >= share.max() / 4)[:8]))
     return f"the mode with eigenvalue {value} (mostly in state {states})"

@@ -29,18 +29,14 @@ class Precise(NamedTuple):
         """The matrix product. Leading parts are so short that BLAS multiplies them exactly (Ozaki's scheme)."""
         bits = (53 - self.high.shape[1].bit_length()) // 2
         left, right = _leading(self.high, 1, bits), _leading(other.high, 0, bits)
-        rest = left @ ((other.high - right) + other.low) + ((self.high - left) + self.low) @ (
-            other.high + other.low
-        )
+        rest = left @ ((other.high - right) + other.low) + ((self.high - left) + self.low) @ (other.high + other.low)
         return Precise(left @ right, rest)
 
     def scaled(self, factor: float) -> "Precise":
         if factor == 1:
             return self
         column = Precise(self.high.reshape(-1, 1), self.low.reshape(-1, 1))
-        return Precise(
-            *(part.reshape(self.high.shape) for part in column.times(Precise.of(np.array([[factor]]))))
-        )
+        return Precise(*(part.reshape(self.high.shape) for part in column.times(Precise.of(np.array([[factor]])))))
 
     def plus(self, other: "Precise") -> "Precise":
         total = self.high + other.high

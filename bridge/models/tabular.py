@@ -51,9 +51,7 @@ def inventory(
     return MDP.from_pairs(stock, order, left[stock + order], reward, discount=discount, initial={0: 1})
 
 
-def random(
-    n_states: int = 100, n_actions: int = 4, branches: int = 5, discount: float = 0.99, seed: int = 0
-) -> MDP:
+def random(n_states: int = 100, n_actions: int = 4, branches: int = 5, discount: float = 0.99, seed: int = 0) -> MDP:
     """Each pair has ``branches`` random successors and a reward drawn uniformly from 0 to 1. It starts anywhere."""
     rng = np.random.default_rng(seed)
     shape = as_count(n_states, "n_states", least=1), as_count(n_actions, "n_actions", least=1)
@@ -62,9 +60,7 @@ def random(
     return MDP(P, rng.random(shape), discount=discount, initial=np.full(shape[0], 1 / shape[0]))
 
 
-def maze(
-    side: int = 300, walls: float = 0.15, slip: float = 0.3, discount: float = 0.999, seed: int = 0
-) -> MDP:
+def maze(side: int = 300, walls: float = 0.15, slip: float = 0.3, discount: float = 0.999, seed: int = 0) -> MDP:
     """A square grid, numbered by rows, with random walls and the goal in the middle. It starts in cell 0.
 
     Each step costs 1. With probability ``slip`` a move goes one of the three other ways. A move into a wall or

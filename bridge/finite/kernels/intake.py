@@ -65,6 +65,43 @@ def compress(start: int, stop: int, dense: Floats, indptr: Indices, columns: Ind
                 k += unsigned(1)
 
 
+@kernel
+def match_rows(
+    start: int, stop: int, starts: Indices, lengths: Indices, columns: Indices, bits: Indices, first_like: Indices
+) -> bool:
+    """For each row of a span, find the span's first equal row. Give up, returning False, if few repeat.
+
+    ``bits`` is the probabilities' memory, read as integers.
+    """
+    room = (stop - start) // 4 + 1
+    shift = 64
+    while 1 << (64 - shift) < 2 * room:
+        shift -= 1
+    seen, mask = np.full(1 << (64 - shift), -1, np.int32), unsigned((1 << (64 - shift)) - 1)
+    for row in range(start, stop):
+        first, length = unsigned(starts[row]), unsigned(lengths[row])
+        digest = length
+        for k in range(first, first + length, length // unsigned(4) + unsigned(1)):
+            digest = ((digest ^ bits[k]) + unsigned(columns[k])) * unsigned(0x9E3779B97F4A7C15)
+            digest ^= digest >> unsigned(32)
+        slot, first_like[row] = digest >> unsigned(shift), row
+        for _ in range(8):  # a row that finds no place merely goes unshared
+            if seen[slot] < 0:
+                seen[slot] = row
+                break
+            other, difference = unsigned(starts[seen[slot]]), unsigned(lengths[seen[slot]]) ^ length
+            for k in range(unsigned(0), unsigned(0) if difference else length):
+                difference |= (bits[first + k] ^ bits[other + k]) | unsigned(columns[first + k] ^ columns[other + k])
+            if not difference:
+                first_like[row] = seen[slot]
+                break
+            slot = (slot + unsigned(1)) & mask
+        room -= first_like[row] == row
+        if room < 0:
+            return False
+    return True
+
+
 @exact_kernel
 def two_sum(a: float, b: float) -> tuple[float, float]:
     """The rounded sum, and exactly what the rounding lost (Knuth)."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bridge.core.arrays import Floats, Indices
+from bridge.core.arrays import Floats, Indices, Singles
 from bridge.finite.kernels.jit import kernel, unsigned
 
 HUB = 256  # entries in a row, above which all its fill is dropped: seeking it would take quadratic time
@@ -15,7 +15,7 @@ def factorise(
     data: Floats,
     discount: float,
     compensation: float,
-    factor: Floats,
+    factor: Singles,
     lower_end: Indices,
     upper_start: Indices,
     inverse_pivot: Floats,
@@ -62,7 +62,7 @@ def factorise(
 def substitute(
     indptr: Indices,
     columns: Indices,
-    factor: Floats,
+    factor: Singles,
     lower_end: Indices,
     upper_start: Indices,
     inverse_pivot: Floats,

@@ -7,11 +7,12 @@ from bridge.finite.kernels.jit import AHEAD, kernel, prefetch, unsigned
 
 
 @kernel
-def count_entries(chosen: Indices, source_indptr: Indices, indptr: Indices) -> None:
+def count_entries(chosen: Indices, source_indptr: Indices, indptr: Indices) -> int:
     indptr[0] = total = 0
     for row in range(chosen.size):
         total += np.int64(source_indptr[chosen[row] + unsigned(1)] - source_indptr[chosen[row]])
         indptr[row + 1] = total
+    return total
 
 
 @kernel

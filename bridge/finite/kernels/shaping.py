@@ -9,7 +9,8 @@ def shape_rewards(
     start: int,
     stop: int,
     first_pair: Indices,
-    indptr: Indices,
+    starts: Indices,
+    stops: Indices,
     columns: Indices,
     data: Floats,
     reward: Floats,
@@ -31,14 +32,12 @@ def shape_rewards(
         rent = (1 - discount) * here
         for pair in range(first_pair[state], first_pair[state + unsigned(1)]):
             rise = travel = 0.0
-            for k in range(indptr[pair], indptr[pair + unsigned(1)]):
+            for k in range(starts[pair], stops[pair]):
                 step = data[k] * (base[columns[k]] - here)
                 rise += step
                 travel += abs(step)
             entry = (reward[pair] - rent) + discount * rise
-            error = 1.01 * ROUNDOFF * (2 * width + 12) * travel + 8 * ROUNDOFF * (
-                abs(reward[pair]) + abs(rent)
-            )
+            error = 1.01 * ROUNDOFF * (2 * width + 12) * travel + 8 * ROUNDOFF * (abs(reward[pair]) + abs(rent))
             error += reward_error + (width + 2) * 5e-324
             if entry + error < -2.01 * base_error:
                 entry -= 2 * error

@@ -21,13 +21,9 @@ LEAST_WORK = 250_000  # matrix entries that repay waking a thread
 MOST_WORK = 20_000_000  # matrix entries between two chances to notice Ctrl-C
 
 
-def span_count(work: int) -> int:
-    """Into how many spans to cut ``work`` matrix entries: the same for any thread count, so results are too."""
-    return max(1, min(work // LEAST_WORK, 16), work // MOST_WORK)
-
-
 def even_spans(size: int, work: int) -> Spans:
-    count = span_count(work)
+    """Cut a range that holds ``work`` matrix entries. The cuts ignore the thread count, so results do too."""
+    count = max(min(work // LEAST_WORK, 16), work // MOST_WORK)
     return list(pairwise(size * cut // count for cut in range(count + 1))) if count > 1 else [(0, size)]
 
 

@@ -1,0 +1,57 @@
+"""The core knows nothing of arrays, and the layers import only downwards."""
+
+import ast
+import subprocess
+import sys
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import bridge
+from bridge.core.iteration import backward_recursion, policy_iteration, value_iteration
+from bridge.core.monitor import Monitor, Settings
+
+LAYERS = [{"core"}, {"finite", "linear"}, {"api"}, {"io", "models"}, {"checks"}, {"cli"}]
+
+
+class Step(NamedTuple):
+    image: Fraction
+    stop: bool
+    error: Fraction
+    settled: bool
+
+
+class Stopping:
+    """Take 3 and stop, or take 2 and go on at half the worth. The value is 4."""
+
+    def backup(self, value):
+        image = max(Fraction(3), 2 + value / 2)
+        return Step(image, image == 3, abs(image - value), abs(image - value) <= Fraction(1, 8))
+
+
+def test_the_loops_run_on_fractions():
+    def monitor():
+        return Monitor("test", Settings())
+
+    assert value_iteration(Stopping(), Fraction(0), monitor()).image == Fraction(31, 8)
+    assert policy_iteration(Stopping(), Fraction(0), lambda step: Fraction(3 if step.stop else 4), monitor()).image == 4
+    steps = backward_recursion(lambda _: Stopping(), Fraction(0), 2, monitor())
+    assert [(time, step.image) for time, step in steps] == [(1, 3), (0, Fraction(7, 2))]
+
+
+def test_each_package_imports_only_from_the_layers_below():
+    root = Path(bridge.__file__).parent
+    depth = {package: level for level, layer in enumerate(LAYERS) for package in layer}
+    for path in root.glob("*/**/*.py"):
+        own = path.relative_to(root).parts[0]
+        for node in ast.walk(ast.parse(path.read_text())):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
+            for name in (f"{node.module}.{name}" if isinstance(node, ast.ImportFrom) else name for name in names):
+                if name.startswith("bridge.") and (used := name.split(".")[1]) not in (own, "__version__"):
+                    assert depth[used] < depth[own], f"{path} imports {name}"
+
+
+def test_heavy_libraries_are_imported_on_first_use():
+    script = "import sys, bridge; bridge.solve(bridge.models.forest()); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"cvxpy", "control", "matplotlib", "gymnasium", "cupy"} & set(loaded)
