@@ -4,7 +4,7 @@ from bridge import models
 from bridge.api.calls import evaluate, solve
 from bridge.checks.crosscheck import crosscheck
 from bridge.checks.report import Report
-from bridge.core.errors import BridgeError, ConvergenceError, ModelError, NoSolutionError
+from bridge.core.errors import BridgeError, ConvergenceError, DeviceError, ModelError, NoSolutionError
 from bridge.finite.mdp import MDP
 from bridge.finite.occupancy import occupancy
 from bridge.finite.queries import advantages, backup, greedy, q_values
@@ -20,6 +20,7 @@ __all__ = [
     "MDP",
     "BridgeError",
     "ConvergenceError",
+    "DeviceError",
     "Evaluation",
     "LQSolution",
     "ModelError",

@@ -16,7 +16,7 @@ from bridge.checks import crosscheck as checks
 def plant_fault(monkeypatch, problem, method, spoil):
     routes = SOLVERS[type(problem), problem.criterion]
     route = routes[method]
-    monkeypatch.setitem(routes, method, route._replace(run=lambda *given: spoil(route.run(*given))))
+    monkeypatch.setitem(routes, method, route._replace(run=lambda *given, **named: spoil(route.run(*given, **named))))
 
 
 def blamed(report):

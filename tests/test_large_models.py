@@ -10,8 +10,7 @@ from scipy.sparse.linalg import spsolve
 
 import bridge
 from bridge.finite import escalation
-from bridge.finite.sweeper import Sweeper
-from bridge.finite.systems import System
+from bridge.finite.host import HostSweeper
 
 
 def shuffled(workload):
@@ -106,7 +105,7 @@ def test_evaluation_and_occupancy_agree_with_sparse_lu(name):
 def test_skipping_actions_never_changes_a_backup(name, scale):
     workload = MODELS[name]()
     workload = workload._replace(reward=scale * workload.reward)
-    sweeper, rng = Sweeper(build(workload).table, workload.discount), np.random.default_rng(0)
+    sweeper, rng = HostSweeper(build(workload).table, workload.discount), np.random.default_rng(0)
     value = np.zeros(len(workload.reward))
     for step in range(80):
         sweep = sweeper.sweep(value)
@@ -118,14 +117,14 @@ def test_skipping_actions_never_changes_a_backup(name, scale):
 
 @pytest.mark.parametrize("breakage", ["stall", "nan"])
 def test_a_failing_krylov_solver_is_survived(monkeypatch, breakage):
-    def broken(self, _):
-        self.solution[:] = np.nan
+    def broken(rows, discount, given, solution, compensation):
+        solution[:] = np.nan
         while True:
             yield 2.0 if breakage == "stall" else np.nan
 
     workload = workloads.maze(20)
     truth = bridge.solve(build(workload), "lp")
-    monkeypatch.setattr(System, "bicgstab", broken)
+    monkeypatch.setattr(escalation, "bicgstab", broken)
     monkeypatch.setattr(escalation, "PATIENCE", 20)
     np.testing.assert_allclose(bridge.solve(build(workload)).value, truth.value, atol=2e-6)
     np.testing.assert_allclose(

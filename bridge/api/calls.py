@@ -42,13 +42,14 @@ def solve(
         Called after each iteration with the solution so far.
     progress
         Whether a solve that lasts over a second shows a progress line. By default it does on a terminal.
+    device
+        "cpu" (the default) or "cuda".
     warm_start
         An earlier solution, or a value (for an LQ, a ``P``) to start from.
     start_policy
         For an MDP, a policy to start from instead.
     sweeps
-        For "mpi", the most sweeps of the policy between two backups. The default is 20, doubled
-        while the policy stays the same.
+        For "mpi", the most sweeps of the policy between two backups. By default it adapts.
 
     Raises
     ------
@@ -97,9 +98,14 @@ def _find(
     if kind is None:
         kinds = " or ".join(dict.fromkeys(f"bridge.{kind.__name__}" for kind, _ in table))
         raise ModelError(f"{verb} takes a {kinds}, but was given a {type(problem).__name__}.")
-    routes = table[kind, problem.criterion]
+    routes, what = table[kind, problem.criterion], f"{problem.criterion} {kind.__name__}s"
+    if (device := options.pop("device", "cpu")) not in ("cpu", "cuda"):
+        raise ModelError(f"device must be 'cpu' or 'cuda', but is {device!r}.")
+    if device == "cuda":
+        routes, what = {name: route for name, route in routes.items() if route.gpu}, f"{what} on a GPU"
+        if not routes:
+            raise ModelError(f"There is no method to {verb} {what}. Leave device= out.")
     method = next(iter(routes)) if method == "auto" else method
-    what = f"{problem.criterion} {kind.__name__}s"
     if not isinstance(method, str) or method not in routes:
         raise ModelError(f"There is no method {method!r} to {verb} {what}. Use one of {['auto', *routes]}.")
     options = {name: given for name, given in options.items() if given is not None}
@@ -107,4 +113,4 @@ def _find(
         if name not in routes[method].options:
             known = ", ".join(["tol", "max_iter", "time_limit", "progress", *routes[method].options])
             raise ModelError(f"Method {method!r} for {what} has no option {name}=. Its options are {known}.")
-    return method, routes[method], options
+    return method, routes[method], options | ({"device": device} if routes[method].gpu else {})

@@ -1,4 +1,4 @@
-"""Which method serves which problem. The first method of each criterion is what "auto" means."""
+"""Which method serves which problem. The first of each criterion, on the chosen device, is what "auto" means."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,6 +18,7 @@ class Route(NamedTuple):
 
     run: Callable[..., Any]
     options: tuple[str, ...] = ()
+    gpu: bool = False
 
 
 Routes = dict[tuple[type, str], dict[str, Route]]
@@ -28,13 +29,15 @@ _TABULAR = *_ITERATIVE, "start_policy"
 SOLVERS: Routes = {
     (MDP, "discounted"): {
         "ipi": Route(partial(solve_discounted, discounted.by_inexact_policy_iteration), _TABULAR),
-        "vi": Route(partial(solve_discounted, discounted.by_value_iteration), _TABULAR),
+        "mpi": Route(
+            partial(solve_discounted, discounted.by_modified_policy_iteration), (*_TABULAR, "sweeps"), gpu=True
+        ),
+        "vi": Route(partial(solve_discounted, discounted.by_value_iteration), _TABULAR, gpu=True),
         "pi": Route(partial(solve_discounted, discounted.by_policy_iteration), _TABULAR),
-        "mpi": Route(partial(solve_discounted, discounted.by_modified_policy_iteration), (*_TABULAR, "sweeps")),
         "lp": Route(partial(solve_discounted, programs.by_primal_program), ("callback",)),
         "dual-lp": Route(partial(solve_discounted, programs.by_dual_program), ("callback",)),
     },
-    (MDP, "finite-horizon"): {"vi": Route(horizon.solve_horizon)},
+    (MDP, "finite-horizon"): {"vi": Route(horizon.solve_horizon, gpu=True)},
     (LQ, "infinite-horizon"): {
         "doubling": Route(partial(riccati.solve_riccati, riccati.by_doubling), _ITERATIVE),
         "vi": Route(partial(riccati.solve_riccati, riccati.by_value_iteration), _ITERATIVE),

@@ -18,10 +18,15 @@ A = TypeVar("A", bound=NDArray[Any])
 ROUNDOFF = 2.0**-53  # the largest relative error of one float64 operation
 
 
+def on_host(given: Any) -> Any:
+    """A CuPy array or sparse matrix as its NumPy or SciPy twin. Anything else passes through."""
+    return given.get() if type(given).__module__.startswith("cupy") else given
+
+
 def as_floats(given: object, name: str) -> Floats:
     """Return ``given`` as float64, sharing its memory where possible."""
     try:
-        array = np.asarray(given)
+        array = np.asarray(on_host(given))
         if array.dtype.kind not in "biufO":
             raise TypeError(f"found entries of type {array.dtype}")
         return array.astype(np.float64, copy=False)

@@ -28,3 +28,7 @@ class ConvergenceError(BridgeError):
 
 class LimitError(ConvergenceError):
     """The iteration or time limit came first."""
+
+
+class DeviceError(BridgeError):
+    """The GPU that was asked for is missing, or too small."""

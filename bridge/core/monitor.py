@@ -116,7 +116,7 @@ class Monitor:
         """Return the result of a method that has no tolerance to work to, if it meets the user's."""
         if self.settings.tol is not None and not error <= self.settings.tol:
             raise ConvergenceError(
-                f"Rounding leaves method {self.method!r} with an error of {error:.3g}, above tol={self.settings.tol:g}. "
+                f"Rounding leaves {self.method!r} with an error of {error:.3g}, above tol={self.settings.tol:g}. "
                 "Raise tol. The result is this exception's `best`.",
                 result,
             )

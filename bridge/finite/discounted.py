@@ -5,18 +5,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bridge.core.arrays import Floats, as_count
+from bridge.core.arrays import Floats, as_count, on_host
 from bridge.core.iteration import policy_iteration, value_iteration
 from bridge.core.monitor import Monitor
 from bridge.finite.bellman import Certified, DiscountedBellman
 from bridge.finite.direct import solve_directly
 from bridge.finite.escalation import Escalation, Level
+from bridge.finite.host import relax
 from bridge.finite.sweeper import require_representable
 
 # Maps a backup, its residual and that residual's span to the step from the value to its greedy policy's.
 Correction = Callable[[Certified, Floats, float], Floats]
 
-DEFAULT_SWEEPS, MOST_SWEEPS = 20, 10_000
+MOST_SWEEPS = 10_000
 FORCING = 0.1  # the share of the Bellman residual that an inexact evaluation may leave
 MOST_RELAXED_ACTIONS = 8  # beyond this, Gauss-Seidel sweeps cost more than the improvements that they save
 RELAXED_ROWS = 32  # rows per state that Gauss-Seidel may read in each direction, between two evaluations
@@ -30,30 +31,31 @@ def by_modified_policy_iteration(
     operator: DiscountedBellman, value: Floats, monitor: Monitor, sweeps: int | None = None
 ) -> Certified:
     """Follow each backup with at most ``sweeps`` sweeps of its policy: by default, more while that stays."""
-    solver, table = _solver(operator, monitor), operator.sweeper.table
-    count = DEFAULT_SWEEPS if sweeps is None else as_count(sweeps, "sweeps", least=1)
+    sweeper = operator.sweeper
+    count = sweeper.usual_policy_sweeps if sweeps is None else as_count(sweeps, "sweeps", least=1)
 
     def correct(backup: Certified, residual: Floats, span: float) -> Floats:
         nonlocal count
-        if sweeps is None:
-            stays = backup.sweep.changes == 0 and monitor.iterations > 1
-            count = min(2 * count, MOST_SWEEPS) if stays else DEFAULT_SWEEPS
-        return solver.sweep(table.rows_of(backup.sweep.policy), residual, span, backup.useful_span / 2, count)
+        target, solution = backup.useful_span / 2, residual.copy()
+        if sweeps is None and (backup.sweep.changed or monitor.iterations == 1):
+            count, target = sweeper.usual_policy_sweeps, max(target, FORCING**2 * span)
+        elif sweeps is None:
+            count = min(2 * count, MOST_SWEEPS)
+        for left in sweeper.policy_sweeps(backup.sweep.policy, residual, solution, count):
+            if left <= target or monitor.out_of_time():
+                break
+        return solution
 
     return policy_iteration(operator, value, lambda backup: _evaluate(backup, correct)[0], monitor)
 
 
 def by_policy_iteration(operator: DiscountedBellman, value: Floats, monitor: Monitor) -> Certified:
     """Howard's method. Each policy is evaluated to the level of rounding, by whichever solver suits it."""
-    solver = _solver(operator, monitor)
+    solver, table = _solver(operator, monitor), operator.sweeper.table
 
     def correct(backup: Certified, residual: Floats, span: float) -> Floats:
-        return solver.solve(
-            operator.sweeper.table.rows_of(backup.sweep.policy),
-            residual,
-            span,
-            min(backup.sweep.rounding, backup.useful_span) / 2,
-        )
+        target = min(backup.sweep.rounding, backup.useful_span) / 2
+        return solver.solve(table.rows_of(backup.sweep.policy), residual, span, target)
 
     return policy_iteration(operator, value, lambda backup: _evaluate(backup, correct)[0], monitor)
 
@@ -96,7 +98,7 @@ class _InexactEvaluation:
         else:
             self.relaxations //= 2
         self.last_span = span if self.calls > 1 else math.inf
-        self.sweeper.relax(value, offset, self.relaxations)
+        relax(self.sweeper.table, self.sweeper.discount, value, offset, self.relaxations)
         return value
 
     def _correct(self, backup: Certified, residual: Floats, span: float) -> Floats:
@@ -104,7 +106,7 @@ class _InexactEvaluation:
         # rises while there is no progress. The first residuals are exempt: they only show the rewards.
         if self.calls > 2:
             self.least_span, self.idle = (min(self.least_span, span), 0 if span < self.least_span else self.idle + 1)
-        final = self.actions == 1 or (backup.sweep.changes == 0 and self.calls > 1)
+        final = self.actions == 1 or (not backup.sweep.changed and self.calls > 1)
         target = 0 if final else min(span, self.least_span) * self.forcing * 0.5 ** max(0, self.idle - 2)
         rough = self.calls == 1 and not final
         return self.solver.solve(
@@ -128,7 +130,7 @@ def _evaluate(backup: Certified, correct: Correction) -> tuple[Floats, float]:
     """
     sweep = backup.sweep
     residual = sweep.image - sweep.source
-    sample = np.sort(residual[:: len(residual) // 100 + 1])
+    sample = np.sort(on_host(residual[:: len(residual) // 100 + 1]))
     offset = float(sample[len(sample) // 2])
     residual -= offset
     value = correct(backup, residual, sweep.high - sweep.low)

@@ -142,7 +142,7 @@ def _explain_rows(draft: Draft, kept: Indices | None) -> NoReturn:
     advice = (
         "If the action does not exist there, forbid it with allowed=; if the state ends the episode, list it in goal=."
         if totals[wrong[0]] == 0
-        else "Give more digits or rescale the row; if the rest is the chance of stopping, send it to an absorbing state."
+        else "Give more digits or rescale the row; if the rest is a chance of stopping, send it to a goal state."
     )
     raise ModelError(
         f"The probabilities from {draft.place(wrong[0])} sum to {totals[wrong[0]]:.10g}, not 1 "

@@ -4,15 +4,16 @@ import math
 from collections.abc import Iterator
 from enum import IntEnum
 
+import numpy as np
+
 from bridge.core.arrays import Floats, Indices
 from bridge.core.monitor import Monitor
 from bridge.finite.direct import solve_directly, suits_dense_lu
 from bridge.finite.rows import Rows
-from bridge.finite.systems import System, incomplete_lu
+from bridge.finite.systems import bicgstab, policy_sweeps
 
 TINY = 40  # states, below which dense LU beats even sweeps
 SLOW_SWEEP = 0.93  # a contraction per sweep at which a preconditioner starts to pay
-STRIDE_ENTRIES = 50_000  # what a call should sweep, for its overhead not to matter
 ROUGH_STEPS = 4
 LEAST_STEPS, STEPS_PER_DIGIT = 50, 15  # what BiCGSTAB is given before the states are reordered
 COMPENSATION = 0.9
@@ -55,13 +56,6 @@ class Escalation:
         solution *= span
         return solution
 
-    def sweep(self, chosen: Indices, given: Floats, span: float, target: float, count: int) -> Floats:
-        """Make at most ``count`` sweeps, however slowly they converge."""
-        system = System(self._select(chosen), self.discount, given)
-        stride = max(1, min(count, STRIDE_ENTRIES // len(system.rows.data)))
-        self._run(system.sweeps(stride), target, start=span, most=count // stride)
-        return system.solution
-
     def _select(self, chosen: Indices) -> Rows:
         self._selection = self.rows.select(chosen, self._selection)
         return self._selection
@@ -69,17 +63,16 @@ class Escalation:
     def _in_given_order(self, chosen: Indices, given: Floats, target: float, rough: bool) -> Floats | None:
         rows = self._select(chosen)
         if self.level == Level.SWEEPS:
-            system = System(rows, self.discount, given)
-            if self._run(system.sweeps(), target, slow=SLOW_SWEEP) <= target or self.monitor.out_of_time():
-                return system.solution
+            solution, span = self._sweeps(rows, given, target, slow=SLOW_SWEEP)
+            if span <= target or self.monitor.out_of_time():
+                return solution
             self.level = self.highest if self.highest == Level.DIRECT and suits_dense_lu(rows) else Level.INCOMPLETE_LU
         if self.level == Level.DIRECT:
             return solve_directly(rows, self.discount, given, self.monitor)
-        system = System(rows, self.discount, given)
         most = ROUGH_STEPS if rough else max(LEAST_STEPS, -STEPS_PER_DIGIT * math.log10(target))
-        span = self._run(system.bicgstab(incomplete_lu(rows, self.discount)), target, most=most)
+        solution, span = self._krylov(rows, given, target, 0.0, most)
         if span <= target or rough or self.monitor.out_of_time():
-            return system.solution if span <= 1 else given
+            return solution
         self.level = Level.ALONG_FLOW
         return None
 
@@ -91,28 +84,30 @@ class Escalation:
 
     def _with_fallbacks(self, rows: Rows, given: Floats, target: float) -> Floats:
         for compensation in (COMPENSATION, 0.0):
-            system = System(rows, self.discount, given)
-            span = self._run(system.bicgstab(incomplete_lu(rows, self.discount, compensation)), target)
+            solution, span = self._krylov(rows, given, target, compensation)
             if span <= max(target, 1e-6) or self.monitor.out_of_time():
-                return system.solution if span <= 1 else given.copy()
+                return solution
         if self.highest == Level.DIRECT:
             self.level = Level.DIRECT
             return solve_directly(rows, self.discount, given, self.monitor)
-        system = System(rows, self.discount, given)
-        self._run(system.sweeps(), target, most=100 * PATIENCE)
-        return system.solution
+        return self._sweeps(rows, given, target, most=100 * PATIENCE)[0]
 
-    def _run(
-        self,
-        steps: Iterator[float],
-        target: float,
-        *,
-        start: float = 1.0,
-        most: float = math.inf,
-        slow: float = math.inf,
-    ) -> float:
-        """Take steps until the target, a limit or a stall, and return the residual's span."""
-        span, least, least_at, rate = start, start, 0, 0.0
+    def _sweeps(self, rows: Rows, given: Floats, target: float, **limits: float) -> tuple[Floats, float]:
+        solution = given.copy()
+        return solution, self._run(policy_sweeps(rows, self.discount, given.copy(), solution), target, **limits)
+
+    def _krylov(
+        self, rows: Rows, given: Floats, target: float, compensation: float, most: float = math.inf
+    ) -> tuple[Floats, float]:
+        solution = np.zeros(len(given))
+        span = self._run(bicgstab(rows, self.discount, given, solution, compensation), target, most)
+        if not span <= 1:  # worse than the start, so settle for a single sweep
+            solution[:] = given
+        return solution, span
+
+    def _run(self, steps: Iterator[float], target: float, most: float = math.inf, slow: float = math.inf) -> float:
+        """Take steps until the target, a limit or a stall, and return the residual's span, which starts at 1."""
+        span, least, least_at, rate = 1.0, 1.0, 0, 0.0
         for count, following in enumerate(steps, 1):
             span, rate = following, (rate + following / span) / 2
             if span <= least:

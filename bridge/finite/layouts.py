@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bridge.core.arrays import Floats, Indices, as_floats, as_indices, first_true, read_only
+from bridge.core.arrays import Floats, Indices, as_floats, as_indices, first_true, on_host, read_only
 from bridge.core.errors import ModelError
 from bridge.finite.draft import Draft
 from bridge.finite.kernels.intake import compress
@@ -24,7 +24,7 @@ def read_standard(P: Any, reward: Any, cost: Any, states: Names, actions: Names)
     sense, payoff = _one_payoff(reward, cost)
     if _holds_sparse(P):
         raise ModelError(f"P is a list of sparse matrices. {TOOLBOX_ADVICE}")
-    P = P if sparse.issparse(P) else as_floats(P, "P")
+    P = _numbers(P, "P")
     if sparse.issparse(P) and P.ndim == 2:
         if 0 in P.shape or P.shape[0] % P.shape[1]:
             raise ModelError(
@@ -125,7 +125,7 @@ def _one_payoff(reward: Any, cost: Any) -> tuple[str, Any]:
 
 
 def _numbers(given: Any, name: str, dense_if: Iterable[tuple[int, ...]] = ()) -> Any:
-    if not sparse.issparse(given):
+    if not sparse.issparse(given := on_host(given)):
         return as_floats(given, name)
     return as_floats(given.toarray(), name) if given.ndim == 1 or given.shape in dense_if else given
 

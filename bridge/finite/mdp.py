@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from bridge.core.arrays import Flags, Floats, Indices, as_count, read_only
+from bridge.core.arrays import Flags, Floats, Indices, as_count, on_host, read_only
 from bridge.core.errors import ModelError
 from bridge.core.frozen import Frozen
 from bridge.core.text import counted
@@ -281,6 +281,7 @@ class MDP(Frozen):
 
     def actions_of(self, pairs: Indices) -> Indices:
         """The action index of each state's pair."""
+        pairs = on_host(pairs)
         if self._keys is None:
             return np.subtract(pairs, self.table.first_pair[:-1], dtype=np.intp)
         return self._keys[pairs] % self.n_actions

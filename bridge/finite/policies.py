@@ -1,7 +1,7 @@
 """Reading a user's policy, and the table that following it leaves."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from bridge.finite.rows import Rows
 from bridge.finite.table import Table
 
 # A policy is a sparse (S, pairs) matrix: the probability with which each state takes each pair.
-Policy = sparse.csr_array
+Policy: TypeAlias = sparse.csr_array
 
 
 def read_policy(mdp: MDP, given: Any, name: str = "policy") -> Policy:

@@ -6,23 +6,23 @@ import numpy as np
 
 from bridge.core.arrays import Floats, Indices
 from bridge.core.errors import ModelError
+from bridge.finite.host import HostSweeper
 from bridge.finite.mdp import MDP
 from bridge.finite.options import read_per_state
 from bridge.finite.policies import follow, read_policy
-from bridge.finite.sweeper import Sweeper
 
 
 def backup(mdp: MDP, value: Any, policy: Any = None) -> Floats:
     """Apply the Bellman operator T to ``value`` once, or, given a policy, that policy's operator."""
     value = read_value(mdp, value)
     table = mdp.table if policy is None else follow(mdp.table, read_policy(mdp, policy))
-    return mdp.signed(Sweeper(table, mdp.discount).sweep(value).image)
+    return mdp.signed(HostSweeper(table, mdp.discount).sweep(value).image)
 
 
 def greedy(mdp: MDP, value: Any) -> Indices:
     """The index of each state's best action, looking one step ahead to ``value``."""
     value = read_value(mdp, value)
-    return mdp.actions_of(Sweeper(mdp.table, mdp.discount).sweep(value).policy)
+    return mdp.actions_of(HostSweeper(mdp.table, mdp.discount).sweep(value).policy)
 
 
 def q_values(mdp: MDP, value: Any, *, per_pair: bool = False) -> Floats:

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bridge.core.arrays import Floats, Indices
+from bridge.core.arrays import Floats, on_host
 from bridge.core.monitor import Monitor
 from bridge.finite.bellman import Base, Certified, DiscountedBellman
 from bridge.finite.kernels.shaping import shape_rewards
@@ -26,17 +26,16 @@ MOST_ROUNDS = 16
 
 def estimate(backup: Certified) -> Floats:
     """The value that ``backup.error`` is about."""
-    return backup.image + backup.shift + backup.base.value
+    return on_host(backup.image) + backup.shift + backup.base.value
 
 
-def solve_to_tolerance(
-    table: Table, discount: float, method: Method, value: Floats, incumbents: Indices | None, monitor: Monitor
-) -> Certified:
+def solve_to_tolerance(sweeper: Sweeper, method: Method, value: Floats, monitor: Monitor) -> Certified:
     """Run ``method``, and again on the correction for as long as that is needed and helps."""
-    tol, shaped, base, last_error = monitor.settings.tol, table, Base(), math.inf
+    table, discount, tol = sweeper.table, sweeper.discount, monitor.settings.tol
+    base, last_error = Base(), math.inf
     for completed in range(MOST_ROUNDS):
-        operator = DiscountedBellman(Sweeper(shaped, discount, incumbents), base, tol, patience=3 << completed)
-        backup = method(operator, value, monitor)
+        operator = DiscountedBellman(sweeper, base, tol, patience=3 << completed)
+        backup = method(operator, sweeper.place(value), monitor)
         if backup.error <= backup.tolerance:
             return backup
         if backup.at_floor and backup.error > last_error / 2:
@@ -49,8 +48,8 @@ def solve_to_tolerance(
         monitor.enforce_limits()
         centre, last_error = estimate(backup), backup.error
         base = Base(centre, float(centre.min()), float(centre.max()))
-        shaped = _shape(table, discount, centre, backup.error)
-        value, incumbents = np.zeros(table.n_states), backup.sweep.policy
+        sweeper = type(sweeper)(_shape(table, discount, centre, backup.error), discount, backup.sweep.policy)
+        value = np.zeros(table.n_states)
     monitor.fail("it stopped making progress", "Try method='pi', or raise tol.")
 
 

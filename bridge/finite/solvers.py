@@ -9,7 +9,9 @@ from bridge.core.arrays import Floats
 from bridge.core.errors import ModelError
 from bridge.core.monitor import Monitor, Settings
 from bridge.finite.bellman import Certified
+from bridge.finite.devices import sweepers_on
 from bridge.finite.discounted import by_policy_iteration
+from bridge.finite.host import HostSweeper
 from bridge.finite.mdp import MDP
 from bridge.finite.policies import follow, read_policy
 from bridge.finite.queries import read_value
@@ -18,7 +20,13 @@ from bridge.finite.results import Evaluation, Solution
 
 
 def solve_discounted(
-    method: Method, mdp: MDP, monitor: Monitor, warm_start: Any = None, start_policy: Any = None, **tuning: Any
+    method: Method,
+    mdp: MDP,
+    monitor: Monitor,
+    warm_start: Any = None,
+    start_policy: Any = None,
+    device: str = "cpu",
+    **tuning: Any,
 ) -> Solution:
     def present(backup: Certified) -> Solution:
         policy = mdp.actions_of(backup.sweep.policy)
@@ -35,7 +43,9 @@ def solve_discounted(
         settings = Settings(time_limit=monitor.settings.time_limit, progress=monitor.settings.progress)
         warm_start = evaluate_discounted(by_policy_iteration, mdp, start_policy, Monitor(monitor.method, settings))
     start = _start(mdp, warm_start)
-    return present(solve_to_tolerance(mdp.table, mdp.discount, partial(method, **tuning), start, incumbents, monitor))
+    with sweepers_on(device) as sweeper_type:
+        sweeper = sweeper_type(mdp.table, mdp.discount, incumbents)
+        return present(solve_to_tolerance(sweeper, partial(method, **tuning), start, monitor))
 
 
 def evaluate_discounted(method: Method, mdp: MDP, policy: Any, monitor: Monitor, warm_start: Any = None) -> Evaluation:
@@ -46,7 +56,7 @@ def evaluate_discounted(method: Method, mdp: MDP, policy: Any, monitor: Monitor,
 
     monitor.present = present
     table = follow(mdp.table, read_policy(mdp, policy))
-    return present(solve_to_tolerance(table, mdp.discount, method, _start(mdp, warm_start), None, monitor))
+    return present(solve_to_tolerance(HostSweeper(table, mdp.discount), method, _start(mdp, warm_start), monitor))
 
 
 def _start(mdp: MDP, warm_start: Any) -> Floats:

@@ -1,4 +1,8 @@
-"""Iterative solvers for a fixed policy's linear system, (I - discount P) x = b."""
+"""Iterative solvers for a fixed policy's linear system, (I - discount P) x = b.
+
+Each is an endless generator that improves ``solution`` in place, and yields the span of the residual after each
+product with the matrix. The caller decides when to stop.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,66 +15,54 @@ from bridge.finite.kernels.backup import propagate
 from bridge.finite.kernels.threads import run_spans
 from bridge.finite.rows import Rows
 
-Preconditioner = Callable[[Floats, Floats], None]
 
+def policy_sweeps(rows: Rows, discount: float, residual: Floats, solution: Floats, stride: int = 1) -> Iterator[float]:
+    """Carry ``residual``, which is overwritten, on by the policy. This converges as fast as the chain mixes.
 
-def incomplete_lu(rows: Rows, discount: float, compensation: float = 0.0) -> Preconditioner:
-    size = rows.n_rows
-    factor, inverse_pivot = np.empty(len(rows.data), np.float32), np.empty(size)
-    parts = factor, np.empty(size, rows.indptr.dtype), np.empty(size, rows.indptr.dtype), inverse_pivot
-    krylov.factorise(*rows, discount, compensation, *parts, np.empty(size), np.zeros(size, rows.indptr.dtype))
-    return lambda given, result: krylov.substitute(rows.indptr, rows.columns, *parts, given, result)
-
-
-class System:
-    """A system in the course of being solved, from zero.
-
-    Each solver is an endless generator that improves ``solution``, and yields the span of the residual after
-    each product with the matrix. The caller decides when to stop.
+    A system too small for threads may take ``stride`` sweeps between yields.
     """
+    spare, spans = np.empty_like(residual), rows.spans
+    while True:
+        ranges = run_spans(propagate, spans, *rows, discount, residual, spare, solution, stride)
+        if stride % 2:
+            residual, spare = spare, residual
+        yield ranges[0][1] - ranges[0][0] if len(ranges) == 1 else float(np.ptp(ranges))
 
-    def __init__(self, rows: Rows, discount: float, given: Floats) -> None:
-        self.rows, self.discount, self.given = rows, discount, given
-        self.solution, self._spans = np.zeros(len(given)), rows.spans
 
-    def sweeps(self, stride: int = 1) -> Iterator[float]:
-        """Apply the policy again and again. Always converges, at the rate at which the chain mixes.
+def bicgstab(rows: Rows, discount: float, given: Floats, solution: Floats, compensation: float) -> Iterator[float]:
+    """Van der Vorst's method from zero, with incomplete LU, restarted at a breakdown. It may stall or diverge."""
+    precondition, spans = _incomplete_lu(rows, discount, compensation), rows.spans
+    shadow, residual = given, given.copy()
+    direction, step, along, product = (np.empty_like(given) for _ in range(4))
 
-        A system too small for threads may take ``stride`` sweeps between yields.
-        """
-        self.solution += self.given
-        residual, spare = self.given.copy(), np.empty_like(self.given)
-        while True:
-            arguments = *self.rows, self.discount, residual, spare, self.solution, stride
-            ranges = run_spans(propagate, self._spans, *arguments)
-            if stride % 2:
-                residual, spare = spare, residual
-            yield ranges[0][1] - ranges[0][0] if len(ranges) == 1 else float(np.ptp(ranges))
-
-    def bicgstab(self, precondition: Preconditioner) -> Iterator[float]:
-        """Van der Vorst's method, restarted at a breakdown. Fast, but it may stall or diverge."""
-        shadow, residual = self.given, self.given.copy()
-        direction, step, along, product = (np.empty_like(residual) for _ in range(4))
-        while True:
-            direction[:] = residual
-            rho = float(np.einsum("i,i", residual, residual))
-            while True:
-                precondition(direction, step)
-                across, _ = self._multiply(step, along, shadow)
-                alpha = rho / across if across else 1.0
-                yield krylov.advance(alpha, step, along, self.solution, residual, shadow)[0]
-                precondition(residual, step)
-                across, square = self._multiply(step, product, residual)
-                omega = across / square if square else 1.0
-                span, next_rho = krylov.advance(omega, step, product, self.solution, residual, shadow)
-                yield span
-                beta = next_rho / rho * alpha / omega if rho and omega else 0.0
-                if not (beta and math.isfinite(beta)):
-                    break
-                krylov.turn(direction, residual, along, beta, omega)
-                rho = next_rho
-            shadow = residual.copy()
-
-    def _multiply(self, given: Floats, product: Floats, other: Floats) -> tuple[float, float]:
-        parts = run_spans(krylov.multiply, self._spans, *self.rows, self.discount, given, product, other)
+    def apply(source: Floats, result: Floats, other: Floats) -> tuple[float, float]:
+        precondition(source, step)
+        parts = run_spans(krylov.multiply, spans, *rows, discount, step, result, other)
         return parts[0] if len(parts) == 1 else (sum(part[0] for part in parts), sum(part[1] for part in parts))
+
+    while True:
+        direction[:] = residual
+        rho = float(np.einsum("i,i", residual, residual))
+        while True:
+            across, _ = apply(direction, along, shadow)
+            alpha = rho / across if across else 1.0
+            yield krylov.advance(alpha, step, along, solution, residual, shadow)[0]
+            across, square = apply(residual, product, residual)
+            omega = across / square if square else 1.0
+            span, next_rho = krylov.advance(omega, step, product, solution, residual, shadow)
+            yield span
+            beta = next_rho / rho * alpha / omega if rho and omega else 0.0
+            if not (beta and math.isfinite(beta)):
+                break
+            krylov.turn(direction, residual, along, beta, omega)
+            rho = next_rho
+        shadow = residual.copy()
+
+
+def _incomplete_lu(rows: Rows, discount: float, compensation: float) -> Callable[[Floats, Floats], None]:
+    size, offset = rows.n_rows, rows.indptr.dtype
+    factors = np.empty(len(rows.data), np.float32), np.empty(size, offset), np.empty(size, offset), np.empty(size)
+    krylov.factorise(
+        rows.indptr, rows.columns, rows.data, discount, compensation, *factors, np.empty(size), np.zeros(size, offset)
+    )
+    return lambda given, result: krylov.substitute(rows.indptr, rows.columns, *factors, given, result)

@@ -133,7 +133,5 @@ def _read_period(dt: object) -> float:
     if dt is True:  # python-control's discrete time with no stated period
         return True
     if not 0 < (period := as_number(dt, "dt")) < np.inf:
-        raise ModelError(
-            f"dt must be a positive sampling period, but is {dt}. Continuous time is not supported: sample the plant first."
-        )
+        raise ModelError(f"dt must be a positive sampling period, but is {dt}. Sample a continuous-time plant first.")
     return period

@@ -38,16 +38,17 @@ def require_boundary_seen(equation: Equation, closed_loop: Poles | None = None) 
     if not is_free.any():
         return
     free = np.linalg.qr(axes[:, is_free] / unit[:, None])[0]
-    eigenvalues = np.linalg.eigvals(A - B @ np.linalg.pinv(R) @ N.T)
+    eigenvalues = np.linalg.eigvals(A - B @ np.linalg.pinv(R) @ N.T).astype(complex)
     eigenvalues = eigenvalues if closed_loop is None else np.concatenate([eigenvalues, closed_loop])
+    size = float(np.linalg.norm(A, 1))
     states, following = free[: len(A)], np.concatenate([A, B], 1) @ free
     for suspect in _suspects(equation, eigenvalues, abs(equation.margin(eigenvalues)), -NEAR_BOUNDARY, NEAR_BOUNDARY):
-        mode, direction = _rank_drop(following, states, suspect, np.linalg.norm(A, 1))
+        mode, direction = _rank_drop(following, states, suspect, size)
         if direction is not None and abs(equation.margin(np.array([mode]))[0]) <= RANK_TOLERANCE**0.5:
-            mode, direction = _rank_drop(following, states, equation.onto_boundary(mode), np.linalg.norm(A, 1), steps=1)
+            mode, direction = _rank_drop(following, states, equation.onto_boundary(mode), size, steps=1)
             if direction is not None:
                 raise NoSolutionError(
-                    f"No stabilising controller is optimal: the cost does not see {_describe(mode, states @ direction)}, "
+                    f"No stabilising gain is optimal: the cost does not see {_describe(mode, states @ direction)}, "
                     "which is on the stability boundary. Give that mode a weight in Q, or use a discount."
                 )
 
@@ -65,7 +66,7 @@ def _suspects(
 
 def _rank_drop(M: Floats, E: Floats, mode: complex, size: float = 0.0, steps: int = 8) -> tuple[complex, Poles | None]:
     """Look near ``mode`` for where ``M - mode E`` loses rank. Return that point and the null vector, if any."""
-    tolerance = RANK_TOLERANCE * max(size, np.linalg.norm(M, 1), 1) * len(M) ** 0.5
+    tolerance = RANK_TOLERANCE * max(size, float(np.linalg.norm(M, 1)), 1) * len(M) ** 0.5
     last = np.inf
     for _ in range(steps):
         left, singular, right = np.linalg.svd(M - mode * E, full_matrices=False)

@@ -50,9 +50,10 @@ def solve_riccati(method: Method, lq: LQ, monitor: Monitor, warm_start: Any = No
     if doubtful:
         monitor.fail("rounding stopped its progress", "Try method='doubling', or raise tol.")
     if lq.discount < 1 and (size := abs(solution.poles)).max() > 1 + 1e-8:
+        pole = np.real_if_close(solution.poles[size.argmax()]).item()
         warnings.warn(
-            f"The discounted optimum leaves the real plant unstable, with a closed-loop pole at "
-            f"{np.real_if_close(solution.poles[size.argmax()]).item():.9g}. Raise the discount towards 1 to stabilise it.",
+            f"The discounted optimum leaves the real plant unstable, with a closed-loop pole at {pole:.9g}. "
+            "Raise the discount towards 1 to stabilise it.",
             stacklevel=3,
         )
     return solution

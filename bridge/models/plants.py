@@ -12,4 +12,4 @@ def scalar_lqr(discount: float = 0.99, horizon: int | None = None) -> LQ:
 
 def double_integrator(dt: float = 0.1) -> LQ:
     """A unit mass pushed by a force that is held for ``dt``. Each step costs ``x'x + u^2``."""
-    return LQ([[1, dt], [0, 1]], [dt**2 / 2, dt], np.eye(2), 1.0, dt=dt)
+    return LQ([[1.0, dt], [0.0, 1.0]], [dt**2 / 2, dt], np.eye(2), 1.0, dt=dt)

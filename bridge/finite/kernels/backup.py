@@ -6,10 +6,10 @@ from bridge.core.arrays import ROUNDOFF, Floats, Indices, Singles
 from bridge.finite.kernels.jit import AHEAD, inline, kernel, prefetch, unsigned
 
 
-def row_expectation(first: int, last: int, columns: Indices, data: Floats, value: Floats) -> float:
+def row_expectation(first: int, last: int, stride: int, columns: Indices, data: Floats, value: Floats) -> float:
     """The expected next value. Plain Python, so that the CPU and the GPU compile the same function."""
     total = np.float64(0)
-    for k in range(first, last):
+    for k in range(first, last, stride):
         total += data[k] * value[columns[k]]
     return total
 
@@ -54,13 +54,13 @@ def sweep(
         incumbent = choice = unsigned(incumbents[state])
         best = reward[incumbent]
         if discount != 0:
-            best += discount * expectation(starts[incumbent], stops[incumbent], columns, data, value)
+            best += discount * expectation(starts[incumbent], stops[incumbent], 1, columns, data, value)
         to_beat, gaps[incumbent] = best + tie, 1
         for pair in range(unsigned(first_pair[state]), unsigned(first_pair[state + unsigned(1)])):
             if not gaps[pair] > 0:
                 q = reward[pair]
                 if discount != 0:
-                    q += discount * expectation(starts[pair], stops[pair], columns, data, value)
+                    q += discount * expectation(starts[pair], stops[pair], 1, columns, data, value)
                 gaps[pair] = (best - q) - 16 * ROUNDOFF * abs(best)
                 choice = pair if q > best else choice
                 best = max(best, q)
@@ -98,7 +98,7 @@ def back_up_in_turn(
             state = unsigned(value.size - 1 - turn if backwards else turn)
             best = -np.inf
             for pair in range(unsigned(first_pair[state]), unsigned(first_pair[state + unsigned(1)])):
-                q = reward[pair] + discount * expectation(starts[pair], stops[pair], columns, data, value)
+                q = reward[pair] + discount * expectation(starts[pair], stops[pair], 1, columns, data, value)
                 best = max(best, q)
             image[state] = best - offset
         value, image = image, value
@@ -122,7 +122,7 @@ def propagate(
     for _ in range(count):
         low, high = np.inf, -np.inf
         for state in range(unsigned(start), unsigned(stop)):
-            entry = discount * expectation(indptr[state], indptr[state + unsigned(1)], columns, data, residual)
+            entry = discount * expectation(indptr[state], indptr[state + unsigned(1)], 1, columns, data, residual)
             next_residual[state] = entry
             solution[state] += entry
             low, high = min(low, entry), max(high, entry)

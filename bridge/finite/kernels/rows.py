@@ -1,7 +1,5 @@
 """Kernels that select and reorder the rows of a sparse matrix."""
 
-import numpy as np
-
 from bridge.core.arrays import Floats, Indices
 from bridge.finite.kernels.jit import AHEAD, kernel, prefetch, unsigned
 
@@ -10,7 +8,7 @@ from bridge.finite.kernels.jit import AHEAD, kernel, prefetch, unsigned
 def count_entries(chosen: Indices, source_indptr: Indices, indptr: Indices) -> int:
     indptr[0] = total = 0
     for row in range(chosen.size):
-        total += np.int64(source_indptr[chosen[row] + unsigned(1)] - source_indptr[chosen[row]])
+        total += int(source_indptr[chosen[row] + unsigned(1)]) - int(source_indptr[chosen[row]])
         indptr[row + 1] = total
     return total
 

@@ -1,0 +1,1 @@
+"""Tables on an NVIDIA GPU, through CuPy. Importing this package's modules imports CuPy."""
