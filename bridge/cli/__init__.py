@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from bridge import __version__
-from bridge.cli.demo import demo
+from bridge.cli import demo
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -12,7 +12,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="bridge", description="Dynamic programming with proved error bounds.")
     parser.add_argument("--version", action="version", version=f"bridge {__version__}")
     commands = parser.add_subparsers(required=True, metavar="command")
-    commands.add_parser("demo", help="cross-check an MDP and an LQR, then solve a large maze").set_defaults(run=demo)
+    commands.add_parser("demo", help="cross-check an MDP and an LQR, then solve a large maze").set_defaults(
+        run=demo.run
+    )
     try:
         return 0 if parser.parse_args(arguments).run() else 1
     except KeyboardInterrupt:

@@ -7,8 +7,10 @@ from bridge.api.calls import solve
 from bridge.checks.crosscheck import crosscheck
 from bridge.core.text import duration
 
+LARGE_SIDE = 400
 
-def demo() -> bool:
+
+def run() -> bool:
     """Print two cross-checks and a large solve. Return whether the checks passed."""
     print("1. An inventory problem, by value iteration, policy iteration and both linear programs")
     print("   (the first run after installing also compiles the kernels)\n", flush=True)
@@ -24,7 +26,7 @@ def demo() -> bool:
 
     print("\n3. A large maze\n", flush=True)
     solve(models.maze(side=60))
-    maze = models.maze(side=400)
+    maze = models.maze(side=LARGE_SIDE)
     started = perf_counter()
     solution = solve(maze, tol=1e-6)
     print(maze)
