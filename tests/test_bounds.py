@@ -6,7 +6,7 @@ from oracles import ExactMDP, distance, exact, random_model
 
 import bridge
 
-METHODS = ["auto", "vi", "pi", "mpi", "lp", "dual-lp"]
+METHODS = ["auto", "vi", "pi", "mpi", "gauss-seidel", "prioritized", "lp", "dual-lp"]
 
 
 def check(solution, oracle, optimum, sign=1):
@@ -138,3 +138,20 @@ def test_a_bad_warm_start_costs_no_accuracy(method, offset):
 def test_overflow_is_refused():
     with pytest.raises(bridge.ModelError, match="float64"):
         bridge.solve(bridge.MDP(np.eye(2)[:, None, :], [1e304, 0], discount=0.999))
+
+
+@pytest.mark.parametrize("method", ["auto", "pi"])
+@pytest.mark.parametrize("leak", [1e-7, 1e-9, 1e-12])
+def test_deterministic_models_near_one_do_not_cycle(method, leak):
+    rng = np.random.default_rng(0)
+    for size in rng.integers(2, 5, 60):
+        P, reward = np.eye(size)[rng.integers(size, size=(size, 2))], rng.integers(-2, 3, (size, 2))
+        oracle = ExactMDP(P, reward, 1 - leak)
+        check(bridge.solve(bridge.MDP(P, reward, discount=1 - leak), method, max_iter=100), oracle, oracle.optimum())
+
+
+@pytest.mark.parametrize("method", ["auto", "vi", "mpi", "gauss-seidel"])
+def test_a_warm_start_away_from_an_all_zero_value(method):
+    mdp = bridge.MDP(bridge.models.two_states().P, [[0, -1], [0, -1]], discount=0.9)
+    solution = bridge.solve(mdp, method, warm_start=[1, 2])
+    assert abs(solution.value).max() <= solution.error_bound < 1e-14

@@ -158,3 +158,14 @@ def test_exploring_finds_only_reachable_states_and_stops_at_goals():
     solution = bridge.solve(mdp)
     assert solution.initial_value == pytest.approx(1.5)
     assert list(solution.q_at((0, 1))) == ["right"]
+
+
+def test_rows_and_outcomes_may_be_arrays():
+    np.testing.assert_allclose(bridge.solve(MDP.from_transitions(np.array(ROWS[::-1]), discount=0.9)).value, TRUTH)
+    mdp = MDP.from_function(lambda s, a: np.array(step(int(s), a)), 3, range(A), discount=0.9)
+    np.testing.assert_allclose(bridge.solve(mdp).value, TRUTH)
+
+
+def test_huge_integer_labels_stay_apart():
+    labels = (0, 2**63, 2**63 + 1)
+    assert MDP.from_transitions([(label, 0, 0, 1, 0) for label in labels], discount=0.5).states == labels

@@ -54,7 +54,8 @@ def test_a_fault_in_an_mdp_route_is_caught(monkeypatch, method):
 def test_a_fault_in_an_lq_route_is_caught(monkeypatch, method):
     lq = models.double_integrator()
     if method == "scipy":
-        monkeypatch.setattr(linalg, "solve_discrete_are", lambda *_, **__: 1.001 * bridge.solve(lq).P)
+        true = linalg.solve_discrete_are
+        monkeypatch.setattr(linalg, "solve_discrete_are", lambda *given, **named: 1.001 * true(*given, **named))
     else:
         plant_fault(monkeypatch, lq, method, lambda good: replace(good, P=good.P * (1 + 1e-9)))
     assert blamed(bridge.crosscheck(lq)) == {method}
@@ -81,3 +82,24 @@ def test_comparing_nothing_is_not_ok():
     report = bridge.crosscheck(models.maze(80), time_limit=1e-6)
     assert not report.ok
     assert "nothing was compared" in str(report)
+
+
+@pytest.mark.parametrize(
+    "matrices",
+    [
+        (1.2, 1, 1, 1e10),
+        ([[0.5, 0.3], [-0.2, 0.4]], [1, 2], 1e-10 * np.eye(2), 1),
+        ([[0.5, 0.3], [-0.2, 0.4]], [1, 2], np.zeros((2, 2)), 1),
+        ([[1, 1], [0, 1]], [0.5, 1], np.eye(2), 1e10),
+        (0.5, 1, 0.01, 1, 0.1),
+    ],
+)
+def test_poor_scaling_and_a_zero_solution_raise_no_false_alarm(matrices):
+    assert [row.verdict for row in bridge.crosscheck(bridge.LQ(*matrices, dt=1)).rows] == ["agree"] * 6
+
+
+def test_a_long_drifting_chain():
+    state, P = np.arange(100), np.zeros((100, 1, 100))
+    P[state, 0, np.minimum(state + 1, 99)] += 0.9
+    P[state, 0, np.maximum(state - 1, 0)] += 1 - 0.9
+    assert [row.verdict for row in bridge.crosscheck(bridge.MDP(P, state == 99, discount=0.99)).rows] == ["agree"] * 6

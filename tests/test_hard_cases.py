@@ -18,10 +18,12 @@ def check_mdp(case, method):
             bridge.solve(bridge.MDP(**numbers(case["input"])), method)
         return None
     solution = bridge.solve(bridge.MDP(**numbers(case["input"])), method)
-    truth = np.array(expect["value"], float)
-    size = abs(truth).max()
-    value = solution.value[0] if "horizon" in case["input"] else solution.value
-    assert abs(value - truth).max() <= solution.error_bound + np.spacing(size) / 2  # the truth is rounded
+    truth = np.array(expect.get("value", expect.get("gain")), float)
+    value = solution.value[0] if "horizon" in case["input"] else getattr(solution, "gain", solution.value)
+    finite = np.isfinite(truth)
+    size = abs(truth[finite]).max()
+    np.testing.assert_array_equal(value[~finite], truth[~finite])
+    assert abs(value[finite] - truth[finite]).max() <= solution.error_bound + np.spacing(size) / 2  # truth is rounded
     assert solution.error_bound <= max(expect["atol"], 2e-9 * size)
     return solution
 
@@ -32,6 +34,12 @@ def test_discounted(case, method):
     solution = check_mdp(case, method)
     if solution is not None and method in ("auto", "pi"):
         assert solution.iterations <= 10  # the forest changes one state at a time
+
+
+@pytest.mark.parametrize("method", ["auto", "vi", "pi", "lp", "dual-lp"])
+@pytest.mark.parametrize("case", hard_cases("total-", "average-"))
+def test_undiscounted(case, method):
+    check_mdp(case, method)
 
 
 @pytest.mark.parametrize("case", hard_cases("horizon-"))

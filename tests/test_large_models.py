@@ -117,7 +117,7 @@ def test_skipping_actions_never_changes_a_backup(name, scale):
 
 @pytest.mark.parametrize("breakage", ["stall", "nan"])
 def test_a_failing_krylov_solver_is_survived(monkeypatch, breakage):
-    def broken(rows, discount, given, solution, compensation):
+    def broken(rows, discount, given, solution, precondition):
         solution[:] = np.nan
         while True:
             yield 2.0 if breakage == "stall" else np.nan
@@ -174,3 +174,12 @@ def test_one_state_with_very_many_actions_costs_only_its_pairs():
     assert visits.sum() == pytest.approx(2)
     with pytest.raises(bridge.ModelError, match="per_pair"):
         _ = solution.q
+
+
+def test_iterative_evaluation_of_many_closed_classes():
+    rng, size = np.random.default_rng(0), 3000
+    targets = rng.integers(10, size=(size, 3)) + np.arange(size)[:, None] // 10 * 10
+    P = sparse.csr_array((rng.dirichlet(np.ones(3), size).ravel(), targets.ravel(), np.arange(0, 3 * size + 1, 3)))
+    mdp, policy = bridge.MDP(P, rng.normal(size=size), discount=0.999999), np.zeros(size)
+    direct, iterative = (bridge.evaluate(mdp, policy, method, max_iter=10) for method in ("direct", "iterative"))
+    assert abs(direct.value - iterative.value).max() <= direct.error_bound + iterative.error_bound

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from oracles import reference
+from oracles import exact, exact_solve, reference
 from scipy import linalg, stats
 
 import bridge
@@ -140,3 +140,22 @@ def test_published_benchmarks():
         error = relative(solution.P, np.array(entry["P"]))
         assert error <= 1e-12, entry["id"]
         assert error <= 10 * solution.error_estimate, entry["id"]
+
+
+@pytest.mark.parametrize("method", ["auto", "pi"])
+@pytest.mark.parametrize("size", [1e4, 1e6, 1e7])
+def test_inputs_that_act_almost_alike(method, size):
+    A, B = np.diag([2, 0.5]), np.array([[size, 2 * size], [1, -1]])
+    solution = bridge.solve(LQ(A, B, np.eye(2), np.eye(2), dt=1), method)
+    P, exact_A, exact_B = exact(solution.P), exact(A), exact(B)
+    curvature, slope = exact(np.eye(2)) + exact_B.T @ P @ exact_B, exact_B.T @ P @ exact_A
+    K = np.array([exact_solve(curvature, column) for column in slope.T]).T
+    residual = exact(np.eye(2)) + exact_A.T @ P @ exact_A - slope.T @ K - P
+    assert abs(residual).max() <= 1e-12
+    assert relative(solution.K, K.astype(float)) < 1e-7
+
+
+@pytest.mark.parametrize("b", [1e-6, 1e-12, 1e-15])
+def test_the_estimate_covers_a_pole_next_to_one(b):
+    solution = bridge.solve(LQ(1, b, 1, 1, dt=1))
+    assert abs(solution.P.item() / (0.5 + (0.25 + b**-2) ** 0.5) - 1) <= solution.error_estimate + 4e-16

@@ -154,3 +154,56 @@ def test_an_open_maze_without_slips_costs_its_distances():
     distance = abs(np.indices((7, 7)) - 3).sum(axis=0).ravel()
     solution = bridge.solve(models.maze(7, walls=0, slip=0, discount=0.9))
     np.testing.assert_allclose(solution.value, (1 - 0.9**distance) / 0.1, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("FrozenLake-v1", 14 / 17), ("FrozenLake8x8-v1", 1), ("Taxi-v4", 7.93), ("CliffWalking-v1", -13)],
+)
+def test_gymnasium_with_no_discount(name, value):
+    mdp = bridge.from_gymnasium(gymnasium.make(name), discount=1)
+    solution = bridge.solve(mdp)
+    assert solution.initial_value == pytest.approx(value, abs=2e-8)
+    assert bridge.evaluate(mdp, solution.policy).initial_value == pytest.approx(value, abs=4e-8)
+
+
+def test_the_four_by_four_gridworld():
+    def move(cell, step):
+        return [(tuple(np.clip(np.add(cell, step), 0, 3).tolist()), 1, -1)]
+
+    mdp = MDP.from_function(move, (1, 1), MOVES, discount=1, goal=[(0, 0), (3, 3)])
+    solution, uniform = bridge.solve(mdp), bridge.evaluate(mdp, np.full((16, 4), 0.25))
+    assert [solution.value_at((0, column)) for column in range(4)] == [0, -1, -2, -3]
+    assert [uniform.value_at((1, column)) for column in range(4)] == pytest.approx([-14, -18, -20, -20])
+
+
+@pytest.mark.parametrize("goal", [[0, 100], None])
+def test_the_gambler_who_may_stake_nothing(goal):
+    rows = [
+        (held, stake, held + sign * stake, chance, float(stake and held + sign * stake == 100))
+        for held in range(101)
+        for stake in range(min(held, 100 - held) + 1)
+        for sign, chance in ((1, 0.4), (-1, 0.6))
+    ]
+    solution = bridge.solve(MDP.from_transitions(rows, discount=1, goal=goal))
+    np.testing.assert_allclose(
+        solution.value[[25, 50, 75, 1, 99]], [0.16, 0.4, 0.64, 0.0020656248, 0.9643329672], atol=2e-9
+    )
+    assert solution.policy[1:100].all()
+
+
+def test_russell_and_norvig():
+    def move(cell, step):
+        if cell in ((4, 3), (4, 2)):
+            return [("end", 1, 1 if cell == (4, 3) else -1)]
+        outcomes = []
+        for (x, y), chance in ((step, 0.8), (step[::-1], 0.1), ((-step[1], -step[0]), 0.1)):
+            target = cell[0] + x, cell[1] + y
+            free = target != (2, 2) and 1 <= target[0] <= 4 and 1 <= target[1] <= 3
+            outcomes.append((target if free else cell, chance, -0.04))
+        return outcomes
+
+    solution = bridge.solve(MDP.from_function(move, (1, 1), MOVES, discount=1, goal=["end"]))
+    bottom = [(x, 1) for x in range(1, 5)]
+    assert list(map(solution.value_at, bottom)) == pytest.approx([0.705308, 0.655308, 0.611416, 0.387925], abs=1e-6)
+    assert list(map(solution.action_at, bottom)) == [(0, 1), (-1, 0), (-1, 0), (-1, 0)]

@@ -8,16 +8,17 @@ from bridge.core.errors import ModelError
 from bridge.core.monitor import Monitor, Settings
 from bridge.finite.mdp import MDP
 from bridge.finite.results import Evaluation, Solution
+from bridge.finite.robust import RobustMDP
 from bridge.linear.lq import LQ
 from bridge.linear.results import LQSolution
 
 
 @overload
-def solve(problem: MDP, method: str = ..., tol: float | None = ..., **options: Any) -> Solution: ...
+def solve(problem: MDP | RobustMDP, method: str = ..., tol: float | None = ..., **options: Any) -> Solution: ...
 @overload
 def solve(problem: LQ, method: str = ..., tol: float | None = ..., **options: Any) -> LQSolution: ...
 def solve(
-    problem: MDP | LQ,
+    problem: MDP | RobustMDP | LQ,
     method: str = "auto",
     tol: float | None = None,
     *,
@@ -48,6 +49,12 @@ def solve(
         An earlier solution, or a value (for an LQ, a ``P``) to start from.
     start_policy
         For an MDP, a policy to start from instead.
+    temperature
+        For a discounted MDP, the weight of the policy's entropy in each step. The policy is then a softmax.
+    keep
+        With a horizon, "first" keeps only what the first step needs: two rows of values and one of actions.
+    seed
+        For "rtdp", the seed of its trials.
     sweeps
         For "mpi", the most sweeps of the policy between two backups. By default it adapts.
 
@@ -64,7 +71,7 @@ def solve(
 
 
 def evaluate(
-    problem: MDP,
+    problem: MDP | RobustMDP,
     policy: Any,
     method: str = "auto",
     tol: float | None = None,
@@ -83,7 +90,7 @@ def evaluate(
         (S,) action indices, (S, A) probabilities, or a dict from state labels to action labels or to dicts of
         probabilities. With a horizon, also one of those for each step.
     method
-        "direct" factorises the policy's linear system, "iterative" never does, and "auto" picks.
+        "direct" factorises the policy's linear system, "iterative" iterates on it, and "auto" picks.
     """
     method, route, options = _find(EVALUATORS, "evaluate", problem, method, callback, options)
     with Monitor(method, Settings(tol, max_iter, time_limit, callback, progress)) as monitor:
@@ -98,7 +105,10 @@ def _find(
     if kind is None:
         kinds = " or ".join(dict.fromkeys(f"bridge.{kind.__name__}" for kind, _ in table))
         raise ModelError(f"{verb} takes a {kinds}, but was given a {type(problem).__name__}.")
-    routes, what = table[kind, problem.criterion], f"{problem.criterion} {kind.__name__}s"
+    criterion = problem.criterion
+    if options.get("temperature") is not None and criterion == "discounted" and (kind, "entropy-regularised") in table:
+        criterion = "entropy-regularised"
+    routes, what = table[kind, criterion], f"{criterion} {kind.__name__}s"
     if (device := options.pop("device", "cpu")) not in ("cpu", "cuda"):
         raise ModelError(f"device must be 'cpu' or 'cuda', but is {device!r}.")
     if device == "cuda":

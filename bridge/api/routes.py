@@ -4,10 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from bridge.finite import discounted, horizon, programs
+from bridge.finite import asynchronous, discounted, horizon
 from bridge.finite.escalation import Level
 from bridge.finite.mdp import MDP
+from bridge.finite.robust import RobustMDP, evaluate_robust, solve_robust
+from bridge.finite.rtdp import solve_by_trials
+from bridge.finite.soft import solve_soft
 from bridge.finite.solvers import evaluate_discounted, solve_discounted
+from bridge.finite.undiscounted import iteration as undiscounted
+from bridge.finite.undiscounted.solvers import evaluate_average, evaluate_total, solve_average, solve_total
 from bridge.linear import horizon as lq_horizon
 from bridge.linear import solvers as riccati
 from bridge.linear.lq import LQ
@@ -26,33 +31,62 @@ Routes = dict[tuple[type, str], dict[str, Route]]
 _ITERATIVE = "callback", "warm_start"
 _TABULAR = *_ITERATIVE, "start_policy"
 
+
+def _route(run: Callable[..., Any], method: Any, options: tuple[str, ...], gpu: bool = False, **fixed: Any) -> Route:
+    return Route(partial(run, partial(method, **fixed) if fixed else method), options, gpu)
+
+
 SOLVERS: Routes = {
     (MDP, "discounted"): {
-        "ipi": Route(partial(solve_discounted, discounted.by_inexact_policy_iteration), _TABULAR),
-        "mpi": Route(
-            partial(solve_discounted, discounted.by_modified_policy_iteration), (*_TABULAR, "sweeps"), gpu=True
-        ),
-        "vi": Route(partial(solve_discounted, discounted.by_value_iteration), _TABULAR, gpu=True),
-        "pi": Route(partial(solve_discounted, discounted.by_policy_iteration), _TABULAR),
-        "lp": Route(partial(solve_discounted, programs.by_primal_program), ("callback",)),
-        "dual-lp": Route(partial(solve_discounted, programs.by_dual_program), ("callback",)),
+        "ipi": _route(solve_discounted, discounted.by_policy_iteration, _TABULAR),
+        "mpi": _route(solve_discounted, discounted.by_modified_policy_iteration, (*_TABULAR, "sweeps"), gpu=True),
+        "vi": _route(solve_discounted, discounted.by_value_iteration, _TABULAR, gpu=True),
+        "pi": _route(solve_discounted, discounted.by_policy_iteration, _TABULAR, exact=True),
+        "gauss-seidel": _route(solve_discounted, asynchronous.by_gauss_seidel, _TABULAR),
+        "prioritized": _route(solve_discounted, asynchronous.by_prioritised_sweeping, _TABULAR),
+        "rtdp": Route(solve_by_trials, ("callback", "seed")),
+        "lp": _route(solve_discounted, discounted.by_program, ("callback",), dual=False),
+        "dual-lp": _route(solve_discounted, discounted.by_program, ("callback",), dual=True),
     },
-    (MDP, "finite-horizon"): {"vi": Route(horizon.solve_horizon, gpu=True)},
+    (MDP, "total-reward"): {
+        "ipi": _route(solve_total, None, _ITERATIVE),
+        "vi": _route(solve_total, undiscounted.by_value_iteration, _ITERATIVE),
+        "pi": _route(solve_total, undiscounted.by_policy_iteration, _ITERATIVE, exact=True),
+        "gauss-seidel": _route(solve_total, asynchronous.by_gauss_seidel, _ITERATIVE),
+        "prioritized": _route(solve_total, asynchronous.by_prioritised_sweeping, _ITERATIVE),
+        "rtdp": Route(solve_by_trials, ("callback", "seed")),
+        "lp": _route(solve_total, undiscounted.by_program, ("callback",), dual=False),
+        "dual-lp": _route(solve_total, undiscounted.by_program, ("callback",), dual=True),
+    },
+    (MDP, "average-reward"): {
+        "ipi": _route(solve_average, undiscounted.by_policy_iteration, ()),
+        "vi": _route(solve_average, undiscounted.by_value_iteration, ()),
+        "pi": _route(solve_average, undiscounted.by_policy_iteration, (), exact=True),
+        "lp": _route(solve_average, undiscounted.by_program, (), dual=False),
+        "dual-lp": _route(solve_average, undiscounted.by_program, (), dual=True),
+    },
+    (MDP, "finite-horizon"): {"vi": Route(horizon.solve_horizon, ("keep",), gpu=True)},
+    (MDP, "entropy-regularised"): {
+        "pi": _route(solve_soft, True, (*_ITERATIVE, "temperature")),
+        "vi": _route(solve_soft, False, (*_ITERATIVE, "temperature")),
+    },
+    (RobustMDP, "discounted"): {"vi": Route(solve_robust, _ITERATIVE)},
     (LQ, "infinite-horizon"): {
-        "doubling": Route(partial(riccati.solve_riccati, riccati.by_doubling), _ITERATIVE),
-        "vi": Route(partial(riccati.solve_riccati, riccati.by_value_iteration), _ITERATIVE),
-        "pi": Route(partial(riccati.solve_riccati, riccati.by_policy_iteration), _ITERATIVE),
+        "doubling": _route(riccati.solve_riccati, riccati.by_doubling, _ITERATIVE),
+        "vi": _route(riccati.solve_riccati, riccati.by_value_iteration, _ITERATIVE),
+        "pi": _route(riccati.solve_riccati, riccati.by_policy_iteration, _ITERATIVE),
     },
     (LQ, "finite-horizon"): {"vi": Route(lq_horizon.solve_horizon)},
 }
 
-_by_iteration = partial(discounted.by_inexact_policy_iteration, highest=Level.ALONG_FLOW)
-
 EVALUATORS: Routes = {
     (MDP, "discounted"): {
-        "adaptive": Route(partial(evaluate_discounted, discounted.by_inexact_policy_iteration), _ITERATIVE),
-        "direct": Route(partial(evaluate_discounted, discounted.by_factorisation), _ITERATIVE),
-        "iterative": Route(partial(evaluate_discounted, _by_iteration), _ITERATIVE),
+        "adaptive": _route(evaluate_discounted, discounted.by_policy_iteration, _ITERATIVE),
+        "direct": _route(evaluate_discounted, discounted.by_factorisation, _ITERATIVE),
+        "iterative": _route(evaluate_discounted, discounted.by_policy_iteration, _ITERATIVE, highest=Level.ALONG_FLOW),
     },
-    (MDP, "finite-horizon"): {"direct": Route(horizon.evaluate_horizon)},
+    (MDP, "total-reward"): {"adaptive": _route(evaluate_total, undiscounted.by_policy_iteration, _ITERATIVE)},
+    (MDP, "average-reward"): {"adaptive": _route(evaluate_average, undiscounted.by_policy_iteration, ())},
+    (MDP, "finite-horizon"): {"direct": Route(horizon.evaluate_horizon, ("keep",))},
+    (RobustMDP, "discounted"): {"iterative": Route(evaluate_robust, _ITERATIVE)},
 }

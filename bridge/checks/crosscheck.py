@@ -8,13 +8,15 @@ from scipy import linalg
 from bridge.api.calls import solve
 from bridge.checks.comparison import Answer, Routes, Skip, compare
 from bridge.checks.report import Report
-from bridge.core.arrays import Floats
+from bridge.core.arrays import ROUNDOFF, Floats
 from bridge.core.errors import ModelError
 from bridge.finite.mdp import MDP
+from bridge.linear.equation import Equation
 from bridge.linear.lq import LQ
+from bridge.linear.riccati import newton_step
 
 MOST_LP_STATES, MOST_LP_TRANSITIONS = 5_000, 1_000_000
-SCIPY_ALLOWANCE = 1e-8  # SciPy states no error, so this relative one is granted to it
+LEAST_SCIPY_ERROR, MOST_SCIPY_ERROR = 1e-10, 1e-5  # relative
 
 
 def crosscheck(problem: MDP | LQ, *, tol: float | None = None, time_limit: float | None = 30.0) -> Report:
@@ -31,7 +33,9 @@ def crosscheck(problem: MDP | LQ, *, tol: float | None = None, time_limit: float
     if isinstance(problem, MDP):
         rows = compare(_mdp_routes(problem, tol, time_limit), _largest_gap, "proved bounds")
     else:
-        rows = compare(_lq_routes(problem, tol, time_limit), _relative_gap, "error estimates")
+        rows = compare(
+            _lq_routes(problem, tol, time_limit), lambda first, second: _norm(first - second), "error estimates"
+        )
     return Report(repr(problem), rows)
 
 
@@ -40,7 +44,7 @@ def _mdp_routes(mdp: MDP, tol: float | None, time_limit: float | None) -> Routes
         if "lp" in method and (mdp.n_states > MOST_LP_STATES or mdp.table.n_transitions > MOST_LP_TRANSITIONS):
             raise Skip(f"too large: over {MOST_LP_STATES:,} states or {MOST_LP_TRANSITIONS:,} transitions")
         solution = solve(mdp, method, tol, time_limit=time_limit)
-        return Answer(solution.value, solution.error_bound)
+        return Answer(getattr(solution, "gain", solution.value), solution.error_bound)
 
     return {method: partial(by, method) for method in ("vi", "pi", "lp", "dual-lp")}
 
@@ -48,22 +52,31 @@ def _mdp_routes(mdp: MDP, tol: float | None, time_limit: float | None) -> Routes
 def _lq_routes(lq: LQ, tol: float | None, time_limit: float | None) -> Routes:
     def by(method: str) -> Answer:
         solution = solve(lq, method, tol, time_limit=time_limit)
-        return Answer(solution.P, 10 * solution.error_estimate)  # an estimate is never ten times too small
+        return Answer(solution.P, 10 * solution.error_estimate * (_norm(solution.P) + ROUNDOFF * _norm(lq.Q)))
 
-    def by_scipy() -> Answer:
-        root = lq.discount**0.5
-        try:
-            return Answer(linalg.solve_discrete_are(root * lq.A, root * lq.B, lq.Q, lq.R, s=lq.N), SCIPY_ALLOWANCE)
-        except ValueError as error:
-            raise np.linalg.LinAlgError(error) from None
+    return {method: partial(by, method) for method in ("vi", "pi", "doubling")} | {"scipy": partial(_by_scipy, lq)}
 
-    return {method: partial(by, method) for method in ("vi", "pi", "doubling")} | {"scipy": by_scipy}
+
+def _by_scipy(lq: LQ) -> Answer:
+    """SciPy is given the problem in balanced units. It states no error, so its residual has to, within limits."""
+    equation = Equation(lq.stage, lq.discount)
+    A, B, Q, R, N = equation.undiscounted
+    try:
+        with np.errstate(all="ignore"):
+            P = linalg.solve_discrete_are(A, B, Q, R, s=N)
+            step = newton_step(equation, P)[1]
+    except ValueError as error:  # which LinAlgError and ModelError both are
+        raise Skip(f"SciPy gave no usable answer: {error}") from None
+    units = equation.form_unit
+    size, noise = _norm(P / units), 1e-13 * (_norm(lq.Q) + _norm(1 / units))
+    own = 0.0 if step is None else min(10 * _norm(step / units), MOST_SCIPY_ERROR * size)
+    return Answer(P / units, own + noise + LEAST_SCIPY_ERROR * size)
 
 
 def _largest_gap(first: Floats, second: Floats) -> float:
-    return float(abs(first - second).max())
+    """Equal infinities have no gap."""
+    return float(abs(np.subtract(first, second, out=np.zeros_like(first), where=first != second)).max())
 
 
-def _relative_gap(first: Floats, second: Floats) -> float:
-    size = max(np.linalg.norm(first), np.linalg.norm(second))
-    return float(np.linalg.norm(first - second) / size) if size else 0.0
+def _norm(matrix: Floats) -> float:
+    return float(linalg.norm(matrix.ravel(), check_finite=False))

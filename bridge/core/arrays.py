@@ -64,7 +64,7 @@ def require_finite(array: Floats, name: str) -> None:
         raise ModelError(f"{entry(name, place)} is {array[place]}. Every entry must be a finite number.")
 
 
-def at_time(per_step: NDArray[Any], t: object) -> Any:
+def at_time(per_step: Any, t: object) -> Any:
     if (time := as_count(t, "t")) >= len(per_step):
         raise ModelError(f"t must be from 0 to {len(per_step) - 1}, but is {t}.")
     return per_step[time]

@@ -74,6 +74,12 @@ class Monitor:
     def seconds_left(self) -> float:
         return max(0.0, self._time_limit - (perf_counter() - self._started))
 
+    def aside(self, max_iter: int | None = None, tol: float | None = None) -> "Monitor":
+        """A monitor for a solve within this one: it shares the time limit and the progress line, and nothing else."""
+        inner = Monitor(self.method, Settings(tol, max_iter))
+        inner.out_of_time, inner._time_limit = self.out_of_time, self._time_limit  # type: ignore[method-assign]
+        return inner
+
     def record(self, backup: Backup[Any]) -> None:
         self.iterations += 1
         self._records.append(Record(self.iterations, backup.error, perf_counter() - self._started))

@@ -1,9 +1,9 @@
 """The discounted Bellman operator, with the proof of its bounds. docs/bounds.md has the derivation."""
 
-import math
 from typing import NamedTuple
 
 from bridge.core.arrays import ROUNDOFF, Floats
+from bridge.finite.stalls import StallWatch
 from bridge.finite.sweeper import Sweep, Sweeper, require_representable
 
 DEFAULT_RELATIVE_TOLERANCE = 1e-9
@@ -23,7 +23,6 @@ class Certified(NamedTuple):
 
     sweep: Sweep
     base: Base
-    leak: float  # 1 - discount
     shift: float
     error: float
     policy_loss: float
@@ -38,15 +37,10 @@ class Certified(NamedTuple):
 
 
 class DiscountedBellman:
-    """Settles at the tolerance, or once rounding stops the progress.
-
-    Progress has stopped if the residual is as small as amplified rounding could make it, and has not
-    reached a new low in ``patience`` backups.
-    """
+    """Settles at the tolerance, or once rounding stops the progress."""
 
     def __init__(self, sweeper: Sweeper, base: Base, tol: float | None, patience: int) -> None:
-        self.sweeper, self._base, self._tol, self._patience = sweeper, base, tol, patience
-        self._least_span, self._idle = math.inf, 0
+        self.sweeper, self._base, self._tol, self._watch = sweeper, base, tol, StallWatch(patience)
 
     def backup(self, value: Floats) -> Certified:
         sweep, base, discount = self.sweeper.sweep(value), self._base, self.sweeper.discount
@@ -69,11 +63,8 @@ class DiscountedBellman:
             largest = max(base.most + least, base.least + most, -(base.least + most), -(base.most + least))
             tolerance = DEFAULT_RELATIVE_TOLERANCE * max(largest - error, 0)
         noise = max(2 * own_rounding, rounding / 10)
-        self._least_span, self._idle = (min(span, self._least_span), 0 if span < self._least_span else self._idle + 1)
-        stalled = self._idle >= self._patience and span <= 4 * horizon * sweep.rounding
+        stalled = self._watch.stalled(sweep, 4 * horizon * sweep.rounding)
         at_floor = reducible <= noise
         useful_span = 2 * max(tolerance - rounding, noise) / future if future else 0.0
         settled = error <= tolerance or at_floor or stalled
-        return Certified(
-            sweep, base, 1 - discount, shift, error, policy_loss, tolerance, useful_span, at_floor, settled
-        )
+        return Certified(sweep, base, shift, error, policy_loss, tolerance, useful_span, at_floor, settled)

@@ -36,16 +36,17 @@ def _bandwidth(rows: Rows) -> int:
 
 def _dense_lu(rows: Rows, discount: float, given: Floats) -> Floats:
     size = rows.n_rows
-    matrix = np.zeros((size, size), order="F")
+    matrix = np.zeros((size, size))
     matrix[np.arange(size).repeat(rows.indptr[1:] - rows.indptr[:-1]), rows.columns] = -discount * rows.data
-    matrix.T.reshape(-1)[:: size + 1] += 1
-    _, _, solution, singular = lapack.dgesv(matrix, given, overwrite_a=True)
-    return given if singular else solution
+    matrix.reshape(-1)[:: size + 1] += 1
+    # The transpose needs no pivoting, which would mix the rows of states that cannot reach each other.
+    factors, pivots, singular = lapack.dgetrf(matrix.T, overwrite_a=True)
+    return given if singular else lapack.dgetrs(factors, pivots, given, trans=1)[0]
 
 
 def _sparse_lu(rows: Rows, discount: float, given: Floats) -> Floats:
     matrix = sparse.eye_array(rows.n_rows, format="csr") - discount * rows.matrix(rows.n_rows)
     try:
-        return splu(matrix.tocsc()).solve(given)
+        return splu(matrix.T).solve(given, trans="T")
     except RuntimeError:  # SuperLU's "Factor is exactly singular"
         return given

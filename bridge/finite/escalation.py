@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import IntEnum
 
 import numpy as np
@@ -10,7 +11,7 @@ from bridge.core.arrays import Floats, Indices
 from bridge.core.monitor import Monitor
 from bridge.finite.direct import solve_directly, suits_dense_lu
 from bridge.finite.rows import Rows
-from bridge.finite.systems import bicgstab, policy_sweeps
+from bridge.finite.systems import Preconditioner, bicgstab, incomplete_lu, policy_sweeps, threshold_lu
 
 TINY = 40  # states, below which dense LU beats even sweeps
 SLOW_SWEEP = 0.93  # a contraction per sweep at which a preconditioner starts to pay
@@ -70,7 +71,7 @@ class Escalation:
         if self.level == Level.DIRECT:
             return solve_directly(rows, self.discount, given, self.monitor)
         most = ROUGH_STEPS if rough else max(LEAST_STEPS, -STEPS_PER_DIGIT * math.log10(target))
-        solution, span = self._krylov(rows, given, target, 0.0, most)
+        solution, span = self._krylov(rows, given, target, incomplete_lu(rows, self.discount, 0.0), most)
         if span <= target or rough or self.monitor.out_of_time():
             return solution
         self.level = Level.ALONG_FLOW
@@ -84,12 +85,16 @@ class Escalation:
 
     def _with_fallbacks(self, rows: Rows, given: Floats, target: float) -> Floats:
         for compensation in (COMPENSATION, 0.0):
-            solution, span = self._krylov(rows, given, target, compensation)
+            solution, span = self._krylov(rows, given, target, incomplete_lu(rows, self.discount, compensation))
             if span <= max(target, 1e-6) or self.monitor.out_of_time():
                 return solution
         if self.highest == Level.DIRECT:
             self.level = Level.DIRECT
             return solve_directly(rows, self.discount, given, self.monitor)
+        with suppress(RuntimeError):  # SuperLU's "Factor is exactly singular"
+            solution, span = self._krylov(rows, given, target, threshold_lu(rows, self.discount))
+            if span < 1:
+                return solution
         return self._sweeps(rows, given, target, most=100 * PATIENCE)[0]
 
     def _sweeps(self, rows: Rows, given: Floats, target: float, **limits: float) -> tuple[Floats, float]:
@@ -97,10 +102,10 @@ class Escalation:
         return solution, self._run(policy_sweeps(rows, self.discount, given.copy(), solution), target, **limits)
 
     def _krylov(
-        self, rows: Rows, given: Floats, target: float, compensation: float, most: float = math.inf
+        self, rows: Rows, given: Floats, target: float, precondition: Preconditioner, most: float = math.inf
     ) -> tuple[Floats, float]:
         solution = np.zeros(len(given))
-        span = self._run(bicgstab(rows, self.discount, given, solution, compensation), target, most)
+        span = self._run(bicgstab(rows, self.discount, given, solution, precondition), target, most)
         if not span <= 1:  # worse than the start, so settle for a single sweep
             solution[:] = given
         return solution, span

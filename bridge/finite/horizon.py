@@ -45,40 +45,45 @@ class StageBellman:
         return Stage(ToGo(sweep.image, error, loss), sweep.policy, error)
 
 
-def solve_horizon(mdp: MDP, monitor: Monitor, device: str = "cpu") -> Solution:
+def solve_horizon(mdp: MDP, monitor: Monitor, keep: str = "all", device: str = "cpu") -> Solution:
     with sweepers_on(device) as sweeper_type:
-        operator = StageBellman(sweeper_type(mdp.table, mdp.discount))
-        value, policy, error, loss = _recurse(mdp, lambda _: operator, monitor, with_policy=True)
+        operator = lru_cache(maxsize=1)(lambda stage: StageBellman(sweeper_type(stage.table, mdp.discount)))
+        value, policy, error, loss = _recurse(mdp, lambda time: operator(mdp.at(time)), monitor, keep, True)
     return monitor.accept(Solution(mdp, value, error, monitor.method, monitor.history, policy, loss), error)
 
 
-def evaluate_horizon(mdp: MDP, policy: Any, monitor: Monitor) -> Evaluation:
-    schedule = read_schedule(mdp, policy)
+def evaluate_horizon(mdp: MDP, policy: Any, monitor: Monitor, keep: str = "all") -> Evaluation:
+    policy_at = read_schedule(mdp, policy)
+    last: list[Any] = [None, None]
 
-    @lru_cache(maxsize=1)
-    def operator(time: int) -> StageBellman:
-        return StageBellman(HostSweeper(follow(mdp.table, schedule[time]), mdp.discount))
+    def operator_at(time: int) -> StageBellman:
+        if (chosen := policy_at(time)) is not last[0]:
+            last[:] = chosen, StageBellman(HostSweeper(follow(mdp.at(time).table, chosen), mdp.discount))
+        return last[1]
 
-    value, _, error, _ = _recurse(mdp, lambda time: operator(0 if schedule[time] is schedule[0] else time), monitor)
+    value, _, error, _ = _recurse(mdp, operator_at, monitor, keep, False)
     return monitor.accept(Evaluation(mdp, value, error, monitor.method, monitor.history), error)
 
 
 def _recurse(
-    mdp: MDP, operator_at: Callable[[int], StageBellman], monitor: Monitor, with_policy: bool = False
+    mdp: MDP, operator_at: Callable[[int], StageBellman], monitor: Monitor, keep: str, with_policy: bool
 ) -> tuple[Floats, Indices, float, float]:
     assert mdp.horizon is not None
     assert mdp.terminal is not None
-    if mdp.horizon * mdp.n_states > MOST_DENSE_ENTRIES:
+    if keep not in ("all", "first"):
+        raise ModelError(f"keep must be 'all' or 'first', but is {keep!r}.")
+    steps = mdp.horizon if keep == "all" else min(mdp.horizon, 1)
+    if steps * mdp.n_states > MOST_DENSE_ENTRIES:
         raise ModelError(
             f"{mdp.horizon:,} steps of {mdp.n_states:,} states are more than the {MOST_DENSE_ENTRIES:,} values "
-            "that a result may hold. Shorten the horizon, or use a discount instead."
+            "that a result may hold. Pass keep='first' for the first step's alone."
         )
-    value = np.empty((mdp.horizon + 1, mdp.n_states))
-    policy = np.empty((mdp.horizon * with_policy, mdp.n_states), np.intp)
+    value, policy = np.empty((steps + 1, mdp.n_states)), np.empty((steps * with_policy, mdp.n_states), np.intp)
     value[-1], error, loss = mdp.terminal, 0.0, 0.0
     for time, stage in backward_recursion(operator_at, ToGo(mdp.signed(mdp.terminal), 0, 0), mdp.horizon, monitor):
-        value[time] = mdp.signed(on_host(stage.image.value))
-        if with_policy:
-            policy[time] = mdp.actions_of(stage.policy)
+        if time < len(value):
+            mdp.signed(on_host(stage.image.value), out=value[time])
+        if time < len(policy):
+            mdp.at(time).actions_of(stage.policy, out=policy[time])
         error, loss = max(error, stage.error), max(loss, stage.image.policy_loss)
     return value, policy, error, loss

@@ -21,8 +21,6 @@ STRIDE_ENTRIES = 50_000  # what one call should sweep, for its overhead not to m
 class HostSweeper(Sweeper):
     """Also remembers which actions are out of the running, and passes them by."""
 
-    usual_policy_sweeps = 20
-
     def __init__(self, table: Table, discount: float, incumbents: Indices | None = None) -> None:
         super().__init__(table, discount, incumbents)
         self._gaps, self._moves = np.zeros(table.n_pairs, np.float32), np.empty((2, len(table.reach)))

@@ -34,11 +34,23 @@ class _Numbering(dict[Hashable, int]):
     def labels_and_numbers(self) -> tuple[Labels, Indices]:
         """The final labels, and each provisional number's final one. Undeclared integers are sorted."""
         names: list[Any] = list(self)
-        if self.closed or not all(type(name) is int or isinstance(name, np.integer) for name in names):
+        if self.closed or not all(map(_is_whole, names)):
             return Labels(self.kind, len(names), names), np.arange(len(names))
-        ordered, numbers = np.unique(np.array([int(name) for name in names]), return_inverse=True)
+        order = sorted(range(len(names)), key=names.__getitem__)
+        ordered = [int(names[number]) for number in order]
         is_count = ordered[0] == 0 and ordered[-1] == len(names) - 1
-        return Labels(self.kind, len(names), None if is_count else ordered), numbers
+        return Labels(self.kind, len(names), None if is_count else ordered), np.argsort(order)
+
+
+def _is_whole(label: object) -> bool:
+    """Rows that come as one array of floats have such labels too."""
+    return type(label) is int or isinstance(label, np.integer) or (isinstance(label, float) and label.is_integer())
+
+
+def _listed(outcomes: Any, state: Any, action: Any) -> Iterable[Any]:
+    if outcomes is not None and not isinstance(outcomes, Iterable):
+        raise ModelError(f"transitions({state!r}, {action!r}) gave {outcomes!r}, but must give a list of outcomes.")
+    return () if outcomes is None else outcomes
 
 
 def read_transitions(
@@ -47,6 +59,8 @@ def read_transitions(
     """Read rows of (state, action, next state, probability, payoff). ``starts`` are numbered first."""
     if sense not in ("reward", "cost"):
         raise ModelError(f"payoff must be 'reward' or 'cost', but is {sense!r}.")
+    if not isinstance(transitions, Iterable):
+        raise ModelError(f"transitions must be a list of rows, but is {transitions!r}.")
     state_number, action_number = _Numbering("state", states), _Numbering("action", actions)
     state_number.update({start: number for number, start in enumerate(starts)})
     sources, choices, targets, chances, payoffs = array("q"), array("q"), array("q"), array("d"), array("d")
@@ -64,7 +78,7 @@ def read_transitions(
                 f"probability, {sense}), with hashable labels and real numbers."
             ) from None
     if not sources:
-        raise ModelError("There are no transitions. A model needs at least one.")
+        raise ModelError("There are no transitions. A model needs a state that is not a goal.")
     state_labels, state_index = state_number.labels_and_numbers()
     action_labels, action_index = action_number.labels_and_numbers()
     keys = state_index[np.asarray(sources)] * len(action_labels) + action_index[np.asarray(choices)]
@@ -90,7 +104,7 @@ def explore(
     seen = set(queue)
     for state in queue:
         for action in () if is_goal(state) else actions(state):
-            for outcome in transitions(state, action) or ():
+            for outcome in _listed(transitions(state, action), state, action):
                 try:
                     target, chance, payoff = outcome
                     if chance == 0:  # not explored, but kept so that a row of zeros is noticed

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from bridge.core.arrays import Flags, Floats, Indices, as_count, on_host, read_only
+from bridge.core.arrays import Flags, Floats, Indices, at_time, on_host, read_only
 from bridge.core.errors import ModelError
 from bridge.core.frozen import Frozen
 from bridge.core.text import counted
@@ -37,7 +37,9 @@ class MDP(Frozen):
     states, actions
         Distinct hashable labels.
     discount
-        From 0 up to, but not including, 1. With a horizon it may be 1, which is then the default.
+        From 0 to 1. With 1 and no horizon, the criterion is the expected total. With a horizon the default is 1.
+    average
+        If true, the criterion is the long-run average payoff of a step.
     horizon, terminal
         The number of steps, and each state's value after the last one (default 0).
     goal
@@ -48,6 +50,7 @@ class MDP(Frozen):
         The distribution of the first state: (S,), or a dict from states to probabilities.
     """
 
+    criterion: str  # "discounted", "total-reward", "average-reward" or "finite-horizon"
     discount: float
     horizon: int | None
     sense: str  # "reward" or "cost"
@@ -55,6 +58,7 @@ class MDP(Frozen):
     state_labels: Labels
     action_labels: Labels
     goal_indices: Indices
+    _stages: tuple["MDP", ...] | None = None
     _keys: Indices | None
     _initial: Floats | None
     _terminal: Floats | None
@@ -140,6 +144,8 @@ class MDP(Frozen):
         a list, or a function of the state. An action with no outcomes is not available in that state.
         Exploration stops at the states in ``goal``, and at those for which ``is_goal(state)`` is true.
         """
+        if not callable(transitions):
+            raise ModelError(f"transitions must be a function of a state and an action, but is {transitions!r}.")
         if not isinstance(start, Mapping | Hashable):
             raise ModelError(f"start must be a hashable state, such as a tuple, but is {start!r}.")
         initial = dict(start) if isinstance(start, Mapping) else {start: 1.0}
@@ -154,7 +160,40 @@ class MDP(Frozen):
         available = actions if callable(actions) else lambda _: listed or ()
         found = listings.explore(transitions, list(initial), available, ends, max_states)
         draft = listings.read_transitions(found, payoff, None, listed, starts=initial)
-        return cls._of(draft, {"initial": initial, **options, "goal": goal})
+        if is_goal is not None and not goal and options.get("discount") == 1 and options.get("horizon") is None:
+            raise ModelError("No state that can be reached from the start is a goal. Check is_goal.")
+        return cls._of(draft, {"initial": initial, **options, "goal": goal or options.get("goal")})
+
+    @classmethod
+    def from_stages(
+        cls, stages: Iterable["MDP"], *, discount: float = 1.0, terminal: Any = None, initial: Any = None
+    ) -> Self:
+        """A finite horizon whose step t has the transitions, payoffs and allowed actions of ``stages[t]``.
+
+        The stages' own criteria are ignored, so ``horizon=1`` will do for them. ``initial`` defaults to the first's.
+        """
+        stages = alike(stages, "stages")
+        first, (criterion, discount, horizon) = (
+            stages[0],
+            read.read_criterion({"discount": discount, "horizon": len(stages)}),
+        )
+        mdp = cls.__new__(cls)
+        mdp._set(**vars(first))
+        mdp._set(
+            criterion=criterion,
+            discount=discount,
+            horizon=horizon,
+            _stages=stages,
+            _initial=first._initial
+            if initial is None
+            else read.read_distribution(initial, "initial", first.state_labels),
+            _terminal=read.read_terminal(terminal, first.state_labels, first.goal_indices),
+        )
+        return mdp
+
+    def at(self, t: int) -> "MDP":
+        """The model that gives step t its transitions and payoffs: this one, unless it was built from stages."""
+        return self if self._stages is None else at_time(self._stages, t)
 
     @classmethod
     def _of(cls, draft: Draft, options: Options) -> Self:
@@ -168,14 +207,14 @@ class MDP(Frozen):
                 f"MDP has no option {min(unknown)}=. Its options are {', '.join(Options.__annotations__)}."
             )
         states, actions = draft.states, draft.actions
-        horizon, terminal, initial = options.get("horizon"), options.get("terminal"), options.get("initial")
-        horizon = None if horizon is None else as_count(horizon, "horizon")
-        if terminal is not None and horizon is None:
-            raise ModelError("terminal= is the value after the last step, so it needs horizon=.")
-        discount = read.read_discount(options.get("discount"), horizon)
+        terminal, initial = options.get("terminal"), options.get("initial")
+        criterion, discount, horizon = read.read_criterion(options)
         goal = read.read_goal(options.get("goal"), states)
+        if criterion == "total-reward" and options.get("goal") is not None and not len(goal):
+            raise ModelError("goal is empty, so no policy could reach one. List a state, or leave goal= out.")
         table, keys = assemble(draft, read.read_allowed(options.get("allowed"), states, actions), goal)
         self._set(
+            criterion=criterion,
             discount=discount,
             horizon=horizon,
             sense=draft.sense,
@@ -187,10 +226,6 @@ class MDP(Frozen):
             _initial=None if initial is None else read.read_distribution(initial, "initial", states),
             _terminal=None if horizon is None else read.read_terminal(terminal, states, goal),
         )
-
-    @property
-    def criterion(self) -> str:
-        return "discounted" if self.horizon is None else "finite-horizon"
 
     @property
     def sign(self) -> float:
@@ -256,9 +291,9 @@ class MDP(Frozen):
         """The expected cost, (S, A), or None if the model has rewards."""
         return self.spread(self.signed(self.table.reward), np.inf) if self.sense == "cost" else None
 
-    def signed(self, values: Floats) -> Floats:
+    def signed(self, values: Floats, out: Floats | None = None) -> Floats:
         """A copy times `sign`, with no negative zeros."""
-        return values + 0.0 if self.sense == "reward" else 0.0 - values
+        return (np.add if self.sense == "reward" else np.subtract)(0.0, values, out=out)
 
     def spread(self, per_pair: Any, missing: float) -> Any:
         """Lay one number for each pair out as (S, A)."""
@@ -279,16 +314,37 @@ class MDP(Frozen):
         pairs = self._keys.searchsorted(keys).clip(max=len(self._keys) - 1)
         return pairs, self._keys[pairs] == keys
 
-    def actions_of(self, pairs: Indices) -> Indices:
+    def actions_of(self, pairs: Indices, out: Indices | None = None) -> Indices:
         """The action index of each state's pair."""
         pairs = on_host(pairs)
         if self._keys is None:
-            return np.subtract(pairs, self.table.first_pair[:-1], dtype=np.intp)
-        return self._keys[pairs] % self.n_actions
+            return np.subtract(pairs, self.table.first_pair[:-1], dtype=np.intp, out=out)
+        return np.remainder(self._keys[pairs], self.n_actions, out=out)
 
     def __repr__(self) -> str:
         horizon = "" if self.horizon is None else f", horizon {self.horizon}"
+        criterion = "average" if self.criterion == "average-reward" else f"discount {self.discount}{horizon}"
         return (
             f"MDP({counted(self.n_states, 'state')}, {counted(self.n_actions, 'action')}, "
-            f"{counted(self.table.n_transitions, 'transition')}, {self.sense}s, discount {self.discount}{horizon})"
+            f"{counted(self.table.n_transitions, 'transition')}, {self.sense}s, {criterion})"
         )
+
+
+def alike(models: Iterable[MDP], name: str, also: tuple[str, ...] = ()) -> tuple[MDP, ...]:
+    """Check that some models share their states, actions, sense and goals, and the attributes in ``also``."""
+    listed = tuple(models) if isinstance(models, Iterable) else ()
+    if not listed:
+        raise ModelError(f"{name} must be a list of at least one MDP, but is {models!r}.")
+    for position, model in enumerate(listed):
+        if not isinstance(model, MDP) or model._stages is not None:
+            raise ModelError(f"{name}[{position}] must be an MDP that does not vary in time, but is {model!r}.")
+        for attribute in ("states", "actions", "sense", "goal", *also):
+            if not _same(getattr(model, attribute), getattr(listed[0], attribute)):
+                raise ModelError(f"{name}[{position}] differs from {name}[0] in its {attribute}. They must agree.")
+    return listed
+
+
+def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, np.ndarray):
+        return np.array_equal(first, second)
+    return first == second or (isinstance(first, range | tuple) and tuple(first) == tuple(second))

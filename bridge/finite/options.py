@@ -6,9 +6,9 @@ from typing import Any, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bridge.core.arrays import Flags, Floats, Indices, as_floats, as_number, entry, first_true
+from bridge.core.arrays import Flags, Floats, Indices, as_count, as_floats, as_number, entry, first_true
 from bridge.core.errors import ModelError
-from bridge.finite.kernels.intake import ROW_SUM_TOLERANCE
+from bridge.finite.kernels.intake import NEGLIGIBLE_NEGATIVE, ROW_SUM_TOLERANCE
 from bridge.finite.labels import Labels
 
 
@@ -16,6 +16,7 @@ class Options(TypedDict, total=False):
     """See `bridge.MDP`."""
 
     discount: float | None
+    average: bool
     horizon: int | None
     terminal: ArrayLike | Mapping[Any, float] | None
     goal: Iterable[Hashable] | None
@@ -23,15 +24,25 @@ class Options(TypedDict, total=False):
     initial: ArrayLike | Mapping[Any, float] | None
 
 
-def read_discount(discount: object, horizon: int | None) -> float:
-    if discount is None:
-        if horizon is None:
-            raise ModelError("Say how the future counts: give discount= (such as 0.99), or horizon=.")
-        return 1.0
-    number = as_number(discount, "discount")
-    if not (0 <= number < 1 or (number == 1 and horizon is not None)):
-        raise ModelError(f"discount must be at least 0 and below 1 (or 1, with a horizon), but is {discount}.")
-    return number
+def read_criterion(options: Options) -> tuple[str, float, int | None]:
+    """The criterion's name, the discount and the horizon."""
+    discount, horizon, average = options.get("discount"), options.get("horizon"), options.get("average", False)
+    if not isinstance(average, bool | np.bool_):
+        raise ModelError(f"average must be True or False, but is {average!r}.")
+    if options.get("terminal") is not None and horizon is None:
+        raise ModelError("terminal= is the value after the last step, so it needs horizon=.")
+    if average:
+        for name in ("discount", "horizon", "goal"):
+            if options.get(name) is not None:
+                raise ModelError(f"average=True counts every step alike, for ever, so it conflicts with {name}=.")
+        return "average-reward", 1.0, None
+    if discount is None and horizon is None:
+        raise ModelError("Say how the future counts: give discount= (1 for the plain total), horizon= or average=True.")
+    if not 0 <= (number := 1.0 if discount is None else as_number(discount, "discount")) <= 1:
+        raise ModelError(f"discount must be from 0 to 1, but is {discount}.")
+    if horizon is not None:
+        return "finite-horizon", number, as_count(horizon, "horizon")
+    return "discounted" if number < 1 else "total-reward", number, None
 
 
 def goal_list(goal: Iterable[Hashable] | None) -> list[Any]:
@@ -58,8 +69,8 @@ def read_allowed(allowed: ArrayLike | None, states: Labels, actions: Labels) -> 
     return flags.astype(bool, copy=False)
 
 
-def read_per_state(given: Any, name: str, states: Labels) -> Floats:
-    """A new array of one finite number for each state. States missing from a mapping get 0."""
+def read_per_state(given: Any, name: str, states: Labels, infinity: float = np.nan) -> Floats:
+    """A new array of one number for each state, finite or ``infinity``. States missing from a mapping get 0."""
     if isinstance(given, Mapping):
         numbers = np.zeros(len(states))
         for label, number in given.items():
@@ -71,15 +82,16 @@ def read_per_state(given: Any, name: str, states: Labels) -> Floats:
             f"{name} must have one number for each state, shape ({len(states)},), but has shape {numbers.shape}. "
             "A dict from states to numbers also does."
         )
-    if (place := first_true(~np.isfinite(numbers))) is not None:
+    if (place := first_true(~np.isfinite(numbers) & (numbers != infinity))) is not None:
         raise ModelError(f"{name} is {numbers[place]} at {states.describe(place[0])}. Give a finite number.")
     return numbers
 
 
 def read_distribution(given: Any, name: str, states: Labels) -> Floats:
     chances = read_per_state(given, name, states)
-    if (place := first_true(chances < 0)) is not None:
+    if (place := first_true(chances < NEGLIGIBLE_NEGATIVE)) is not None:
         raise ModelError(f"{name} is {chances[place]} at {states.describe(place[0])}. Give a number from 0 to 1.")
+    chances = chances.clip(min=0)
     if abs((total := chances.sum()) - 1) > ROW_SUM_TOLERANCE:
         raise ModelError(f"{name} must be a distribution, but sums to {total:.10g}. Divide it by its sum.")
     chances /= total

@@ -1,6 +1,7 @@
 """Reading a user's policy, and the table that following it leaves."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from bridge.core.arrays import ROUNDOFF, Floats, Indices, as_floats, as_indices, as_number, first_true
 from bridge.core.errors import ModelError
-from bridge.finite.kernels.intake import ROW_SUM_TOLERANCE
+from bridge.finite.kernels.intake import NEGLIGIBLE_NEGATIVE, ROW_SUM_TOLERANCE
 from bridge.finite.mdp import MDP
 from bridge.finite.rows import Rows
 from bridge.finite.table import Table
@@ -26,7 +27,7 @@ def read_policy(mdp: MDP, given: Any, name: str = "policy") -> Policy:
     if array.shape == (n_states,):
         return _checked(mdp, np.arange(n_states), as_indices(array, name), np.ones(n_states), name)
     if array.shape == (n_states, n_actions):
-        state, action = np.nonzero(array)
+        state, action = np.nonzero(~((array >= NEGLIGIBLE_NEGATIVE) & (array <= 0)))
         return _checked(mdp, state, action, array[state, action], name)
     per_step = "" if mdp.horizon is None else f", or one of those for each of the {mdp.horizon} steps"
     raise ModelError(
@@ -35,7 +36,7 @@ def read_policy(mdp: MDP, given: Any, name: str = "policy") -> Policy:
     )
 
 
-def read_schedule(mdp: MDP, given: Any) -> list[Policy]:
+def read_schedule(mdp: MDP, given: Any) -> Callable[[int], Policy]:
     """Read one policy for every step, or a policy for each. If the shape could be either, integers are actions."""
     assert mdp.horizon is not None
     if isinstance(given, list | tuple) and any(isinstance(step, Mapping) for step in given):
@@ -47,16 +48,16 @@ def read_schedule(mdp: MDP, given: Any) -> list[Policy]:
         is_probabilities = shape == (mdp.n_states, mdp.n_actions) and np.asarray(given).dtype.kind not in "iu"
         per_step = shape[:2] == (mdp.horizon, mdp.n_states) and not is_probabilities
     if per_step:
-        return [read_policy(mdp, step, f"policy[{time}]") for time, step in enumerate(given)]
-    return [read_policy(mdp, given)] * mdp.horizon
+        return lambda time: read_policy(mdp.at(time), given[time], f"policy[{time}]")
+    for_stage = lru_cache(maxsize=1)(lambda stage: read_policy(stage, given))
+    return lambda time: for_stage(mdp.at(time))
 
 
 def follow(table: Table, policy: Policy) -> Table:
     """The table with one pair for each state: the policy's mixture of that state's pairs."""
-    first_pair = np.arange(table.n_states + 1, dtype=np.uint32)
     if policy.nnz == table.n_states:
-        chosen = policy.indices.astype(np.uint32)
-        return Table(first_pair, table.select(chosen), table.reward[chosen], table.width, table.reward_error)
+        return table.chain(policy.indices.astype(np.uint32))
+    first_pair = np.arange(table.n_states + 1, dtype=np.uint32)
     rows = Rows.of(policy @ table.matrix())
     mixed = int(np.diff(policy.indptr).max())
     width = max(int(np.diff(rows.indptr).max()), table.width + 2 * mixed + 2)

@@ -38,7 +38,7 @@ def solve_to_tolerance(sweeper: Sweeper, method: Method, value: Floats, monitor:
         backup = method(operator, sweeper.place(value), monitor)
         if backup.error <= backup.tolerance:
             return backup
-        if backup.at_floor and backup.error > last_error / 2:
+        if (backup.at_floor and backup.error > last_error / 2) or not sweeper.refinable:
             if tol is not None:
                 monitor.fail(
                     "float64 can certify no less for this model", f"Use tol={1.1 * monitor.best.error:.2g} or more."
@@ -47,14 +47,25 @@ def solve_to_tolerance(sweeper: Sweeper, method: Method, value: Floats, monitor:
             return best
         monitor.enforce_limits()
         centre, last_error = estimate(backup), backup.error
+        if backup.at_floor and abs(centre).max() <= last_error:  # it may be exactly zero, which only zero can prove
+            centre, last_error = 0 * centre, 2 * last_error
         base = Base(centre, float(centre.min()), float(centre.max()))
-        sweeper = type(sweeper)(_shape(table, discount, centre, backup.error), discount, backup.sweep.policy)
+        sweeper = type(sweeper)(_shape(table, discount, centre, last_error), discount, backup.sweep.policy)
         value = np.zeros(table.n_states)
     monitor.fail("it stopped making progress", "Try method='pi', or raise tol.")
 
 
-def _shape(table: Table, discount: float, base: Floats, base_error: float) -> Table:
-    advantage = np.empty(table.n_pairs)
+def advantages_over(table: Table, discount: float, base: Floats) -> tuple[Floats, Floats]:
+    """Each pair's advantage over ``base``, and a bound on its error."""
+    advantage, error = np.empty(table.n_pairs), np.empty(table.n_pairs)
     model = *table.structure, table.reward, table.width, table.reward_error, discount
-    errors = run_spans(shape_rewards, table.spans, *model, base, base_error, advantage)
-    return replace(table, reward=advantage, reward_error=max(errors))
+    run_spans(shape_rewards, table.spans, *model, base, advantage, error)
+    return advantage, error
+
+
+def _shape(table: Table, discount: float, base: Floats, base_error: float) -> Table:
+    """A pair that is provably not optimal is rounded down, which keeps the optimum, so its error does not count."""
+    advantage, error = advantages_over(table, discount, base)
+    beaten = advantage < -2.01 * base_error - error
+    np.subtract(advantage, 2 * error, out=advantage, where=beaten)
+    return replace(table, reward=advantage, reward_error=float(error.max(where=~beaten, initial=0)))

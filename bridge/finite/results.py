@@ -1,8 +1,9 @@
 """What solving an MDP, or evaluating a policy on it, returns."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from bridge.core.errors import ModelError
 from bridge.core.history import History
 from bridge.core.text import text_table
 from bridge.finite.mdp import MDP
-from bridge.finite.queries import q_values
+from bridge.finite.queries import laid_out, relative_to
 
 PRINTED_STATES = 20
 
@@ -23,11 +24,14 @@ class Evaluation:
     With a horizon, ``value`` has a row for each time from 0 to the horizon, and ``q`` one for each step.
     """
 
+    _bounded: ClassVar[str] = "value"
+
     mdp: MDP
     value: Floats
     error_bound: float
     method: str
     history: History
+    _looked_up: dict[str, Any] = field(default_factory=dict, init=False)
 
     @property
     def iterations(self) -> int:
@@ -36,21 +40,23 @@ class Evaluation:
     @cached_property
     def q(self) -> Floats:
         """(S, A) Q values. An action that is not available is infinitely bad."""
-        if self.value.ndim == 1:
-            return q_values(self.mdp, self.value)
-        shape = len(self.value) - 1, self.mdp.n_states, self.mdp.n_actions
-        return np.array([q_values(self.mdp, following) for following in self.value[1:]]).reshape(shape)
+        return self._by_step(lambda t: laid_out(self.mdp.at(t), self._q(t), per_pair=False))
 
     @property
     def advantage(self) -> Floats:
-        return self.q - (self.value if self.value.ndim == 1 else self.value[:-1])[..., None]
+        def at(t: int) -> Floats:
+            stage, value = self.mdp.at(t), self.mdp.sign * self._at(self.value, t)
+            return laid_out(stage, relative_to(value, stage.table, self._q(t)), per_pair=False)
+
+        return self._by_step(at)
 
     @property
     def initial_value(self) -> float:
         """The mean value under ``mdp.initial``."""
         if self.mdp.initial is None:
             raise ModelError("The model has no initial distribution. Build it with initial=.")
-        return float(self.mdp.initial @ self._at(self.value, 0))
+        possible = self.mdp.initial > 0  # a dead end that is never started from does not count
+        return float(self.mdp.initial[possible] @ self._at(self.value, 0)[possible])
 
     def value_at(self, state: Any, t: int = 0) -> float:
         """The value of a state, by label."""
@@ -58,17 +64,31 @@ class Evaluation:
 
     def q_at(self, state: Any, t: int = 0) -> dict[Any, float]:
         """The Q value of each action that is available in a state, by label."""
-        mdp, table, index = self.mdp, self.mdp.table, self.mdp.state_labels.index(state)
-        pairs = np.arange(*table.first_pair[index : index + 2], dtype=np.uint32)
-        following = self._at(self.value if self.value.ndim == 1 else self.value[1:], t)
-        q = mdp.signed(table.reward[pairs]) + mdp.discount * (table.select(pairs).matrix(mdp.n_states) @ following)
-        return dict(zip((mdp.actions[key % mdp.n_actions] for key in mdp.pair_keys[pairs]), q.tolist(), strict=True))
+        stage, index = self.mdp.at(t), self.mdp.state_labels.index(state)
+        pairs = slice(*stage.table.first_pair[index : index + 2].tolist())
+        if self._looked_up.get("t") != t:
+            self._looked_up.update(q=self._q(t), t=t)
+        actions = (stage.actions[key % stage.n_actions] for key in stage.pair_keys[pairs])
+        return dict(zip(actions, stage.signed(self._looked_up["q"][pairs]).tolist(), strict=True))
+
+    def _q(self, t: int) -> Floats:
+        """The Q value of each pair, with the sign that is maximised."""
+        return self.mdp.at(t).table.q_values(self._following(t), self.mdp.discount)
+
+    def _following(self, t: int) -> Floats:
+        return self.mdp.sign * self._at(self.value if self.value.ndim == 1 else self.value[1:], t)
+
+    def _by_step(self, at: Callable[[int], Floats]) -> Floats:
+        if self.value.ndim == 1:
+            return at(0)
+        steps = len(self.value) - 1
+        return np.array([at(t) for t in range(steps)]).reshape(steps, self.mdp.n_states, self.mdp.n_actions)
 
     def _at(self, array: Any, t: int) -> Any:
         return array if array.ndim == 1 else at_time(array, t)
 
     def _bounds(self) -> str:
-        return f"value within {self.error_bound:.2g} (proved)"
+        return f"{self._bounded} within {self.error_bound:.2g} (proved)"
 
     def _columns(self, states: list[int]) -> dict[str, list[str]]:
         values = self._at(self.value, 0)[states]
@@ -89,7 +109,9 @@ class Evaluation:
                 f"{type(self).__name__} of {self.mdp!r}",
                 f"method {self.method!r}, {self.history.summary}",
                 self._bounds() + ("" if self.mdp.horizon is None else "; shown at time 0"),
-                text_table(list(columns), rows, "<><"[: len(columns)]),
+                text_table(
+                    list(columns), rows, "".join("<" if name in ("state", "action") else ">" for name in columns)
+                ),
             ]
         )
 
@@ -106,14 +128,61 @@ class Solution(Evaluation):
 
     def action_at(self, state: Any, t: int = 0) -> Any:
         """The label of the action to take in a state, by label."""
-        return self.mdp.actions[self._at(self.policy, t)[self.mdp.state_labels.index(state)]]
+        return self.mdp.actions[self._choices(t)[self.mdp.state_labels.index(state)]]
+
+    def _choices(self, t: int) -> Indices:
+        return self._at(self.policy, t)
 
     def _bounds(self) -> str:
-        return f"value within {self.error_bound:.2g}, policy within {self.policy_loss_bound:.2g} of optimal (proved)"
+        return f"{self._bounded} within {self.error_bound:.2g}, policy within {self.policy_loss_bound:.2g} of optimal (proved)"
 
     def _columns(self, states: list[int]) -> dict[str, list[str]]:
         if not len(self.policy):
             return super()._columns(states)
-        actions = [str(self.mdp.actions[action]) for action in self._at(self.policy, 0)[states]]
+        actions = [str(self.mdp.actions[action]) for action in self._choices(0)[states]]
         at_goal = np.isin(states, self.mdp.goal_indices)
         return super()._columns(states) | {"action": np.where(at_goal, "(goal)", actions).tolist()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AverageEvaluation(Evaluation):
+    """Each state's long-run average payoff, ``gain``, within ``error_bound``.
+
+    ``value`` is the policy's bias: the total by which the payoffs from a state exceed the gain. It has no bound.
+    """
+
+    _bounded: ClassVar[str] = "gain"
+
+    gain: Floats = field(kw_only=True)
+
+    def gain_at(self, state: Any) -> float:
+        return float(self.gain[self.mdp.state_labels.index(state)])
+
+    def _q(self, t: int) -> Floats:
+        return super()._q(t) - self.mdp.sign * self.gain[self.mdp.table.pair_state]
+
+    def _columns(self, states: list[int]) -> dict[str, list[str]]:
+        labels, bias, *rest = super()._columns(states).items()
+        return dict([labels, ("gain", [f"{gain:.7g}" for gain in self.gain[states]]), ("bias", bias[1]), *rest])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AverageSolution(AverageEvaluation, Solution):
+    """The optimal gain, and a policy whose own gain is within ``policy_loss_bound`` of it."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BracketedSolution(Solution):
+    """Every state's optimal value is between ``lower`` and ``upper``. The other bounds cover the initial states."""
+
+    _bounded: ClassVar[str] = "at the initial states, value"
+
+    lower: Floats
+    upper: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PlannedPolicy(Solution):
+    """A policy and its own value, which is below the optimum by at most ``policy_loss_bound``."""
+
+    _bounded: ClassVar[str] = "its own value"

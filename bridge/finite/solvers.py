@@ -7,7 +7,7 @@ import numpy as np
 
 from bridge.core.arrays import Floats
 from bridge.core.errors import ModelError
-from bridge.core.monitor import Monitor, Settings
+from bridge.core.monitor import Monitor
 from bridge.finite.bellman import Certified
 from bridge.finite.devices import sweepers_on
 from bridge.finite.discounted import by_policy_iteration
@@ -31,7 +31,7 @@ def solve_discounted(
     def present(backup: Certified) -> Solution:
         policy = mdp.actions_of(backup.sweep.policy)
         return Solution(
-            mdp, _value(mdp, backup), backup.error, monitor.method, monitor.history, policy, backup.policy_loss
+            mdp, value_of(mdp, backup), backup.error, monitor.method, monitor.history, policy, backup.policy_loss
         )
 
     monitor.present, incumbents = present, None
@@ -40,9 +40,8 @@ def solve_discounted(
             raise ModelError("Give warm_start= (a value) or start_policy=, not both.")
         policy = read_policy(mdp, start_policy, "start_policy")
         incumbents = policy.indices[policy.indptr[:-1]].astype(np.uint32)
-        settings = Settings(time_limit=monitor.settings.time_limit, progress=monitor.settings.progress)
-        warm_start = evaluate_discounted(by_policy_iteration, mdp, start_policy, Monitor(monitor.method, settings))
-    start = _start(mdp, warm_start)
+        warm_start = evaluate_discounted(by_policy_iteration, mdp, start_policy, monitor.aside())
+    start = start_value(mdp, warm_start)
     with sweepers_on(device) as sweeper_type:
         sweeper = sweeper_type(mdp.table, mdp.discount, incumbents)
         return present(solve_to_tolerance(sweeper, partial(method, **tuning), start, monitor))
@@ -52,20 +51,20 @@ def evaluate_discounted(method: Method, mdp: MDP, policy: Any, monitor: Monitor,
     """A policy's value is the optimal value of the table in which it leaves no choice."""
 
     def present(backup: Certified) -> Evaluation:
-        return Evaluation(mdp, _value(mdp, backup), backup.error, monitor.method, monitor.history)
+        return Evaluation(mdp, value_of(mdp, backup), backup.error, monitor.method, monitor.history)
 
     monitor.present = present
     table = follow(mdp.table, read_policy(mdp, policy))
-    return present(solve_to_tolerance(HostSweeper(table, mdp.discount), method, _start(mdp, warm_start), monitor))
+    return present(solve_to_tolerance(HostSweeper(table, mdp.discount), method, start_value(mdp, warm_start), monitor))
 
 
-def _start(mdp: MDP, warm_start: Any) -> Floats:
+def start_value(mdp: MDP, warm_start: Any, name: str = "warm_start") -> Floats:
     if warm_start is None:
         return np.zeros(mdp.n_states)
-    return read_value(mdp, warm_start.value if isinstance(warm_start, Evaluation) else warm_start, "warm_start")
+    return read_value(mdp, warm_start.value if isinstance(warm_start, Evaluation) else warm_start, name)
 
 
-def _value(mdp: MDP, backup: Certified) -> Floats:
+def value_of(mdp: MDP, backup: Certified) -> Floats:
     value = mdp.signed(estimate(backup))
     value[mdp.goal_indices] = 0
     return value

@@ -29,7 +29,8 @@ class Sweep(NamedTuple):
 class Sweeper(ABC):
     """Backs up one value after another. On a tie, each state keeps the action that it last had."""
 
-    usual_policy_sweeps: int  # between two backups, in modified policy iteration
+    usual_policy_sweeps = 20  # between two backups, in modified policy iteration
+    refinable = True  # whether the backup is the table's own, so that its rewards can be reshaped
 
     def __init__(self, table: Table, discount: float, incumbents: Indices | None = None) -> None:
         self.table, self.discount = table, discount
@@ -48,16 +49,18 @@ class Sweeper(ABC):
         """Move a NumPy array to where this sweeper works."""
         return array
 
-    @abstractmethod
     def repeat(self, value: Floats, count: int) -> Floats:
-        """Make ``count`` backups without the bookkeeping, which on a small table takes most of the time."""
+        """Make ``count`` backups, without the bookkeeping if that can be left out."""
+        for _ in range(count):
+            value = self.sweep(value).image
+        return value
 
-    @abstractmethod
     def policy_sweeps(self, policy: Indices, residual: Floats, solution: Floats, count: int) -> Iterator[float]:
         """Add ``residual``, carried on by 1 to ``count`` steps of the policy, to ``solution``.
 
         Now and then, yield the span of the latest term. ``residual`` may be overwritten.
         """
+        raise NotImplementedError("only a plain backup has a linear policy operator")
 
     @abstractmethod
     def _prepare(self, value: Floats) -> float:

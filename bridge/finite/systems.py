@@ -8,12 +8,16 @@ import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spilu
 
 from bridge.core.arrays import Floats
 from bridge.finite.kernels import krylov
 from bridge.finite.kernels.backup import propagate
 from bridge.finite.kernels.threads import run_spans
 from bridge.finite.rows import Rows
+
+Preconditioner = Callable[[Floats, Floats], None]  # writes an approximate solution into its second argument
 
 
 def policy_sweeps(rows: Rows, discount: float, residual: Floats, solution: Floats, stride: int = 1) -> Iterator[float]:
@@ -29,10 +33,9 @@ def policy_sweeps(rows: Rows, discount: float, residual: Floats, solution: Float
         yield ranges[0][1] - ranges[0][0] if len(ranges) == 1 else float(np.ptp(ranges))
 
 
-def bicgstab(rows: Rows, discount: float, given: Floats, solution: Floats, compensation: float) -> Iterator[float]:
-    """Van der Vorst's method from zero, with incomplete LU, restarted at a breakdown. It may stall or diverge."""
-    precondition, spans = _incomplete_lu(rows, discount, compensation), rows.spans
-    shadow, residual = given, given.copy()
+def bicgstab(rows: Rows, discount: float, given: Floats, solution: Floats, precondition: Preconditioner) -> Iterator[float]:
+    """Van der Vorst's method from zero, restarted at a breakdown. It may stall or diverge."""
+    shadow, residual, spans = given, given.copy(), rows.spans
     direction, step, along, product = (np.empty_like(given) for _ in range(4))
 
     def apply(source: Floats, result: Floats, other: Floats) -> tuple[float, float]:
@@ -59,10 +62,17 @@ def bicgstab(rows: Rows, discount: float, given: Floats, solution: Floats, compe
         shadow = residual.copy()
 
 
-def _incomplete_lu(rows: Rows, discount: float, compensation: float) -> Callable[[Floats, Floats], None]:
+def incomplete_lu(rows: Rows, discount: float, compensation: float) -> Preconditioner:
     size, offset = rows.n_rows, rows.indptr.dtype
     factors = np.empty(len(rows.data), np.float32), np.empty(size, offset), np.empty(size, offset), np.empty(size)
     krylov.factorise(
         rows.indptr, rows.columns, rows.data, discount, compensation, *factors, np.empty(size), np.zeros(size, offset)
     )
     return lambda given, result: krylov.substitute(rows.indptr, rows.columns, *factors, given, result)
+
+
+def threshold_lu(rows: Rows, discount: float) -> Preconditioner:
+    """A stronger and dearer incomplete LU, with up to twenty times the entries."""
+    matrix = sparse.eye_array(rows.n_rows, format="csr") - discount * rows.matrix(rows.n_rows)
+    factors = spilu(matrix.T, drop_tol=1e-12, fill_factor=20, diag_pivot_thresh=0)
+    return lambda given, result: np.copyto(result, factors.solve(given, trans="T"))

@@ -60,11 +60,24 @@ class Table:
         """The transitions as (pairs, S). It may share the table's memory."""
         return (self.rows if self.row_of is None else self.rows.select(self.row_of)).matrix(self.n_states)
 
+    def best_of(self, numbers: Floats) -> tuple[Floats, Indices]:
+        """Each state's largest number, of one for each pair, and the first pair that has it."""
+        best = np.maximum.reduceat(numbers, self.first_pair[:-1])
+        winners = np.flatnonzero(numbers == best.repeat(np.diff(self.first_pair)))
+        return best, winners[winners.searchsorted(self.first_pair[:-1])].astype(np.uint32)
+
+    def chain(self, pairs: Indices) -> "Table":
+        """The table in which each state has only the given pair."""
+        first_pair = np.arange(self.n_states + 1, dtype=np.uint32)
+        return Table(first_pair, self.select(pairs), self.reward[pairs], self.width, self.reward_error)
+
+    def expectations(self, value: Floats) -> Floats:
+        """The expected next value of each pair."""
+        expected: Floats = self.rows.matrix(self.n_states) @ value
+        return expected if self.row_of is None else expected[self.row_of]
+
     def q_values(self, value: Floats, discount: float) -> Floats:
-        """The Q value of each pair."""
-        expected = self.rows.matrix(self.n_states) @ value
-        q: Floats = self.reward + discount * (expected if self.row_of is None else expected[self.row_of])
-        return q
+        return self.reward + discount * self.expectations(value)
 
     @cached_property
     def structure(self) -> tuple[Indices, Indices, Indices, Indices, Floats]:

@@ -15,7 +15,7 @@ def from_gymnasium(env: Any, discount: float | None = None, **options: Any) -> M
     States and actions keep their numbers. One more state, the last, follows every transition that terminates,
     and is worth 0. Wrappers, the time limit among them, are not part of the model.
 
-    The default discount is 0.99, or none with a horizon. Other options are those of `bridge.MDP`.
+    The default discount is 0.99, or none with a horizon or an average. Other options are those of `bridge.MDP`.
     """
     core = getattr(env, "unwrapped", None)
     if core is None:
@@ -31,7 +31,7 @@ def from_gymnasium(env: Any, discount: float | None = None, **options: Any) -> M
     sink = states.stop
     if hasattr(core, "initial_state_distrib"):
         options.setdefault("initial", np.append(core.initial_state_distrib, 0.0))
-    if discount is None and options.get("horizon") is None:
+    if discount is None and options.get("horizon") is None and not options.get("average"):
         discount = 0.99
     return MDP.from_transitions(
         _transitions(core.P, states, actions, sink),

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from bridge.core.arrays import ROUNDOFF, Floats
-from bridge.linear.precise import Precise
-from bridge.linear.stage import Stage, symmetric
+from bridge.linear.precise import PRECISE_ROUNDOFF, Precise
+from bridge.linear.stage import Stage, minimiser, symmetric
 
 Poles = NDArray[np.complex128]
 MOST_DOUBLINGS = 60
@@ -39,15 +39,40 @@ class Equation:
         return self.stage._replace(A=root * self.stage.A, B=root * self.stage.B)
 
     def gain(self, P: Floats) -> Floats:
-        return self.stage.gain(P, self.discount)
+        return self._greedy(P)[0]
 
-    def residual(self, P: Floats, K: Floats) -> Floats:
-        """One step's cost under K, plus the change that the step makes in ``x'Px``."""
-        feedback = Precise.of(np.concatenate([np.eye(len(P)), -K]))
-        loop = Precise.of(np.concatenate(self.stage[:2], 1)).times(feedback)
+    def residual(self, P: Floats) -> tuple[Floats, Floats]:
+        """T P - P, and the greedy gain."""
+        K, excess = self._greedy(P)
+        feedback, loop = self._closed_by(K)
         cost = feedback.T.times(Precise.of(self.stage.cost).times(feedback))
         future = loop.T.times(Precise.of(P).times(loop)).scaled(self.discount)
-        return symmetric(future.plus(Precise.of(-P)).plus(cost).rounded())
+        return symmetric(future.plus(Precise.of(-P)).plus(cost).rounded() - excess), K
+
+    def _greedy(self, P: Floats) -> tuple[Floats, Floats | float]:
+        """The greedy gain, and how much more than the minimum it costs in a step.
+
+        That matters only if inputs act so alike that R + B'PB loses digits. The gain is then refined.
+        """
+        curvature, slope = self.stage.in_input(P, self.discount)
+        K = minimiser(curvature, slope, "R + B'PB")
+        if len(K) == 1 or (lapack.dpotrf(curvature)[0].diagonal() ** 2 / curvature.diagonal()).min() > 1e-4:
+            return K, 0.0
+        last, inputs = np.inf, Precise.of(self.stage.cost[len(P) :])
+        for _ in range(MOST_DOUBLINGS):
+            feedback, loop = self._closed_by(K)
+            future = Precise.of(self.stage.B.T).times(Precise.of(P).times(loop)).scaled(self.discount)
+            gradient = inputs.times(feedback).plus(future).rounded()
+            step = minimiser(curvature, gradient, "R + B'PB")
+            if not (size := abs(step).max()) < 0.9 * last:
+                break
+            K, last = K + step, size
+        return K, gradient.T @ step
+
+    def _closed_by(self, K: Floats) -> tuple[Precise, Precise]:
+        """The maps from x to (x, u), and to the next state."""
+        feedback = Precise.of(np.concatenate([np.eye(K.shape[1]), -K]))
+        return feedback, Precise.of(np.concatenate(self.stage[:2], 1)).times(feedback)
 
     def accumulate(self, K: Floats, cost: Floats) -> Floats | None:
         """The total of a step's ``cost`` along the loop closed by K, or None if that is not stable.
@@ -79,6 +104,10 @@ class Equation:
         """The Frobenius norm of a change relative to P's: here or in the user's units, whichever is more."""
         floor = ROUNDOFF * abs(self.stage.Q)  # a P below this is zero, as far as the data can say
         return max(_ratio(change, abs(P) + floor), _ratio(change / self.form_unit, (abs(P) + floor) / self.form_unit))
+
+    def unseen_error(self, P: Floats, poles: Poles) -> float:
+        """The relative error in P that even the precise residual is too coarse to show."""
+        return PRECISE_ROUNDOFF * self.relative(abs(P) + abs(self.stage.Q), P) / max(self.margin(poles).min(), ROUNDOFF)
 
     def in_user_units(self, P: Floats, K: Floats) -> tuple[Floats, Floats]:
         return P / self.form_unit, K * self.input_unit[:, None] / self.state_unit

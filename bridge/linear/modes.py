@@ -15,7 +15,7 @@ MOST_SUSPECTS = 24
 def require_stabilisable(equation: Equation) -> None:
     """Hautus's test: refuse if no input reaches some mode that is not stable."""
     A, B = equation.stage[:2]
-    B = B / np.where(B.any(axis=0), np.linalg.norm(B, axis=0), 1)
+    B = B / np.where(B.any(axis=0), abs(B).max(axis=0), 1)
     eigenvalues, left = linalg.eig(A, left=True, right=False)
     pencil = np.concatenate([A, B], 1).T
     for suspect in _suspects(equation, eigenvalues, np.linalg.norm(B.T @ left, axis=0), -np.inf):

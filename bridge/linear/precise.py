@@ -10,6 +10,8 @@ import numpy as np
 
 from bridge.core.arrays import Floats
 
+PRECISE_ROUNDOFF = 2.0**-72
+
 
 class Precise(NamedTuple):
     """The unevaluated sum ``high + low``."""

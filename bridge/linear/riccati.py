@@ -22,8 +22,7 @@ class UnstableError(Exception):
 
 def newton_step(equation: Equation, P: Floats) -> tuple[Floats, Floats | None]:
     """The residual, and the step to the cost of P's greedy gain, if that stabilises. To first order, P's error."""
-    K = equation.gain(P)
-    residual = equation.residual(P, K)
+    residual, K = equation.residual(P)
     return residual, equation.accumulate(K, residual)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from bridge.core.arrays import Floats
+from bridge.core.arrays import ROUNDOFF, Floats
 from bridge.core.iteration import policy_iteration, value_iteration
 from bridge.core.monitor import Monitor
 from bridge.linear.doubling import doublings
@@ -31,8 +31,9 @@ BREAKDOWNS = UnstableError, NoMinimumError, np.linalg.LinAlgError
 def solve_riccati(method: Method, lq: LQ, monitor: Monitor, warm_start: Any = None) -> LQSolution:
     def present(backup: RiccatiBackup) -> LQSolution:
         K = equation.gain(backup.answer)
-        P, user_gain = equation.in_user_units(backup.answer, K)
-        return LQSolution(lq, P, user_gain, equation.poles(K), backup.error, monitor.method, monitor.history)
+        (P, user_gain), poles = equation.in_user_units(backup.answer, K), equation.poles(K)
+        error = backup.error + equation.unseen_error(backup.answer, poles)
+        return LQSolution(lq, P, user_gain, poles, error, monitor.method, monitor.history)
 
     monitor.present = present
     with np.errstate(all="ignore"):  # a diverging iteration is told by its result
@@ -42,13 +43,16 @@ def solve_riccati(method: Method, lq: LQ, monitor: Monitor, warm_start: Any = No
             solution = present(backup)
         except BREAKDOWNS as breakdown:
             _explain(equation, breakdown, monitor)
-        doubtful = not backup.error <= (monitor.settings.tol or USELESS_ERROR)
+        # A P that is zero but for round-off has no right digits, and needs none.
+        useless = max(USELESS_ERROR, 1e3 * ROUNDOFF * equation.relative(equation.stage.Q, backup.answer))
+        doubtful = not solution.error_estimate <= (monitor.settings.tol or useless)
         if doubtful or abs(backup.answer).max() > SUSPICIOUS_SIZE:
             require_stabilisable(equation)
         if doubtful or equation.margin(solution.poles).min() < NEAR_BOUNDARY:
             require_boundary_seen(equation, solution.poles)
     if doubtful:
-        monitor.fail("rounding stopped its progress", "Try method='doubling', or raise tol.")
+        monitor.best = backup._replace(error=solution.error_estimate)
+        monitor.fail("rounding stopped its progress", "Raise tol." if method is by_doubling else "Try method='auto'.")
     if lq.discount < 1 and (size := abs(solution.poles)).max() > 1 + 1e-8:
         pole = np.real_if_close(solution.poles[size.argmax()]).item()
         warnings.warn(

@@ -34,8 +34,12 @@ class Stage(NamedTuple):
         return symmetric(self.cost_under(K) + discount * (F.T @ P @ F)), K
 
     def gain(self, P: Floats, discount: float = 1.0) -> Floats:
+        return minimiser(*self.in_input(P, discount), "R + B'PB")
+
+    def in_input(self, P: Floats, discount: float) -> tuple[Floats, Floats]:
+        """The curvature and the slope of the Q function in the input."""
         weighted = discount * (self.B.T @ P)
-        return minimiser(self.R + weighted @ self.B, self.N.T + weighted @ self.A, "R + B'PB")
+        return self.R + weighted @ self.B, self.N.T + weighted @ self.A
 
     def cost_under(self, K: Floats) -> Floats:
         cross = self.N @ K

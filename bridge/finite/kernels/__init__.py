@@ -1,1 +1,1 @@
-"""Compiled loops. A kernel calls only helpers in its own file, since numba's cache misses edits elsewhere."""
+"""Compiled loops. numba's cache misses edits to a helper in another file: delete __pycache__ after those."""

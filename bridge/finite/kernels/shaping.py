@@ -18,15 +18,13 @@ def shape_rewards(
     reward_error: float,
     discount: float,
     base: Floats,
-    base_error: float,
     advantage: Floats,
-) -> float:
-    """Write each pair's advantage over ``base``. Return a bound on its error, for pairs that may be optimal.
+    error: Floats,
+) -> None:
+    """Write each pair's advantage over ``base``, and a bound on its error.
 
     Working in differences of values keeps the rounding to the size of the rewards, not of the values.
-    A pair that is provably not optimal is rounded down instead, which leaves the optimum as it is.
     """
-    worst = 0.0
     for state in range(unsigned(start), unsigned(stop)):
         here = base[state]
         rent = (1 - discount) * here
@@ -36,12 +34,7 @@ def shape_rewards(
                 step = data[k] * (base[columns[k]] - here)
                 rise += step
                 travel += abs(step)
-            entry = (reward[pair] - rent) + discount * rise
-            error = 1.01 * ROUNDOFF * (2 * width + 12) * travel + 8 * ROUNDOFF * (abs(reward[pair]) + abs(rent))
-            error += reward_error + (width + 2) * 5e-324
-            if entry + error < -2.01 * base_error:
-                entry -= 2 * error
-            else:
-                worst = max(worst, error)
-            advantage[pair] = entry
-    return worst
+            advantage[pair] = (reward[pair] - rent) + discount * rise
+            rounding = 1.01 * ROUNDOFF * (2 * width + 12) * travel + 8 * ROUNDOFF * (abs(reward[pair]) + abs(rent))
+            underflow = (width + 2) * 5e-324 if travel or rent else 0.0
+            error[pair] = rounding + underflow + reward_error

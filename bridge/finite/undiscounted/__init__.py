@@ -1,0 +1,1 @@
+"""Criteria with no discount: the total reward, and the average reward."""
