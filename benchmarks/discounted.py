@@ -7,15 +7,12 @@ import sys
 import tracemalloc
 from statistics import geometric_mean
 
-import mdpsolver
-import numpy as np
-from quantecon.markov import DiscreteDP
+from peers import TOL, mdp_solver, quantecon, warm_up_quantecon
 from timing import Entrant, fastest, measure
 from workloads import FAMILIES, garnet, maze, tandem_queue
 
 import bridge
 
-TOL = 1e-6
 SIZES = {
     "usual": {family: {} for family in FAMILIES},
     "small": {
@@ -40,51 +37,15 @@ SIZES = {
         "pendulum": {"points": 635},
     },
 }
-MOST_LISTED_ENTRIES = 30_000_000  # mdpsolver takes nested lists, which beyond this need over 5 GB
 
 
 def build(workload):
     return bridge.MDP(workload.P, workload.reward, discount=workload.discount)
 
 
-def quantecon(method, k=20):
-    def convert(workload):
-        state, action = np.indices(workload.reward.shape).reshape(2, -1)
-        return workload.reward.ravel(), workload.P, workload.discount, state, action
-
-    return Entrant(
-        f"QuantEcon {method}" + f" k={k}" * (method == "mpi"),
-        lambda given: DiscreteDP(*given),
-        lambda model: model.solve(method, epsilon=2 * TOL, max_iter=10**9, k=k).v,
-        convert,
-    )
-
-
-def mdp_solver(algorithm, update):
-    def convert(workload):
-        n_actions, P = workload.reward.shape[1], workload.P
-
-        def nested(flat):
-            rows = [row.tolist() for row in np.split(flat, P.indptr[1:-1])]
-            return [rows[start : start + n_actions] for start in range(0, len(rows), n_actions)]
-
-        return workload.discount, workload.reward.tolist(), nested(P.data), nested(P.indices)
-
-    def make(given):
-        model = mdpsolver.model()
-        model.mdp(given[0], given[1], tranMatProbs=given[2], tranMatColumns=given[3])
-        return model
-
-    def solve(model):
-        model.solve(algorithm, tolerance=TOL, update=update)
-        return model.getValueVector()
-
-    return Entrant(f"mdpsolver {algorithm} {update}", make, solve, convert)
-
-
 BRIDGE = Entrant("bridge", build, lambda mdp: bridge.solve(mdp, tol=TOL).value)
 QUANTECON = [quantecon("mpi", k) for k in (100, 20, 5, 400)] + [quantecon("pi"), quantecon("vi")]
-MDPSOLVER = [mdp_solver(name, update) for name in ("mpi", "pi", "vi") for update in ("standard", "gs")]
+MDPSOLVER = [mdp_solver("mpi", "gs")] + [mdp_solver(name, "standard") for name in ("mpi", "pi", "vi")]
 
 
 def working_memory(workload):
@@ -105,8 +66,9 @@ def compare(size):
     for family, parameters in SIZES[size].items():
         workload = FAMILIES[family](**parameters)
         ours = measure(BRIDGE, workload, warm_up, patience=600)
-        peers = QUANTECON + MDPSOLVER * (workload.P.nnz <= MOST_LISTED_ENTRIES)
-        patience = max(30, 12 * ours.solve) if size != "large" else max(30, 4 * ours.solve)
+        # mdpsolver takes nested lists, which the large models are too big for.
+        peers = QUANTECON + MDPSOLVER if size != "large" else [QUANTECON[0], QUANTECON[2], QUANTECON[4]]
+        patience = max(20, 4 * ours.solve)
         if (peer := fastest(peers, workload, warm_up, patience)) is None:
             ratios.append(patience / ours.solve)
             versus = f"none finished | over {patience:.0f} | over {ratios[-1]:.1f} | | "
@@ -123,5 +85,6 @@ def compare(size):
 if __name__ == "__main__":
     for workload in (maze(60), tandem_queue(100), garnet(500)):  # compile every kernel before forking
         bridge.solve(build(workload))
+    warm_up_quantecon(garnet(30))
     for size in sys.argv[1:] or ["usual"]:
         compare(size)

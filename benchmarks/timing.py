@@ -67,6 +67,6 @@ def _run(entrant: Entrant, problem: Any, warm_up: Any, sender: Any) -> None:
         timing = Timing(entrant.name, built - started, perf_counter() - resumed, np.asarray(value))
         sender.send(timing)
         del model
-        if (spent := spent + timing.build + timing.solve) > 5:
+        if (spent := spent + timing.build + timing.solve) > 2:
             break
     sender.send(False)

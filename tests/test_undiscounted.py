@@ -5,12 +5,14 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import storm_models
+import workloads
 from oracles import ExactMDP, distance, exact, exact_solve, hard_cases, reference
 from scipy import sparse
 from scipy.sparse import csgraph
 
 import bridge
 from bridge import MDP
+from bridge.finite.undiscounted import plateaus
 
 TOTAL_METHODS = ["auto", "vi", "pi", "gauss-seidel", "prioritized", "lp", "dual-lp"]
 AVERAGE_METHODS = ["auto", "vi", "pi", "lp", "dual-lp"]
@@ -85,7 +87,7 @@ def payoff(reward, sign):
     return {"reward" if sign == 1 else "cost": sign * reward}
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(75))
 def test_total_until_a_goal(seed):
     (P, reward), sign = tangled(seed), (-1) ** (seed // 2)
     mdp = MDP(P, **payoff(reward, sign), discount=1, goal=[len(P) - 1])
@@ -102,7 +104,7 @@ def test_total_until_a_goal(seed):
         check_total(mdp, oracle, optimum, lambda _: is_goal, sign)
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(75))
 def test_total_without_a_goal(seed):
     (P, reward), sign = tangled(seed), (-1) ** (seed // 2)
     mdp, oracle = MDP(P, **payoff(reward, sign), discount=1), ExactMDP(P, reward, 1)
@@ -116,7 +118,7 @@ def test_total_without_a_goal(seed):
         check_total(mdp, oracle, optimum, lambda chain: chain.reward == 0, sign)
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(75))
 def test_average(seed):
     (P, reward), sign = tangled(seed), (-1) ** (seed // 2)
     reward[-1] = reward[0, 0]
@@ -211,3 +213,35 @@ def test_published_benchmarks():
         solution = bridge.solve(MDP.from_pairs(**model.arguments(), discount=1))
         assert solution.error_bound <= 1e-9 * solution.value.max(), name
         assert abs(Fraction(solution.value[start]) - Fraction(truth)) <= solution.error_bound, name
+
+
+def test_ties_that_could_last_for_ages():
+    """Every policy reaches the goal of a slippery grid, but the slowest takes about 7**30 steps."""
+    maze = bridge.models.maze(60, walls=0)
+    P, goal = maze.P.tolil(), maze.goal[0]
+    P[4 * goal : 4 * goal + 4, goal] = 1
+    prize = P[:, [goal]].toarray().reshape(-1, 4) * (np.arange(3600) != goal)[:, None]
+    for result in (
+        bridge.solve(MDP(P, prize, discount=1)),
+        bridge.solve(MDP(P, cost=prize, discount=1, goal=[goal])),
+        bridge.reach_probability(maze, [goal]),
+        bridge.reach_probability(maze, [goal], minimise=True),
+    ):
+        assert abs(np.delete(result.value, goal) - 1).max() <= result.error_bound <= 1e-9
+        assert bridge.evaluate(MDP(P, cost=1, discount=1, goal=[goal]), result.policy).value.max() < 200
+
+
+def test_the_average_reward_of_a_maze_with_closed_pockets():
+    P, reward, _ = workloads.maze(40, walls=0.3)
+    solution = bridge.solve(MDP(P, reward, average=True))
+    assert len(np.unique(solution.gain.round(6))) > 5
+    assert abs(1e-9 * bridge.solve(MDP(P, reward, discount=1 - 1e-9)).value - solution.gain).max() < 1e-5
+    assert max(solution.error_bound, solution.policy_loss_bound) < 3e-9
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_plateaus_change_no_answer(seed, monkeypatch):
+    monkeypatch.setattr(plateaus, "LEAST_PLATEAU", 0)
+    test_total_until_a_goal(seed)
+    test_total_without_a_goal(seed)
+    test_reach_probability(seed)

@@ -39,6 +39,8 @@ class Escalation:
     def __init__(self, rows: Rows, discount: float, monitor: Monitor, highest: Level = Level.DIRECT) -> None:
         self.rows, self.discount, self.monitor, self.highest = rows, discount, monitor, highest
         self.level = Level.SWEEPS
+        self.compensations: tuple[float, ...] = COMPENSATION, 0.0  # tried in turn
+        self.deepest_cut = DEEPEST_CUT
         self._selection: Rows | None = None
 
     def solve(self, chosen: Indices, given: Floats, span: float, target: float, *, rough: bool = False) -> Floats:
@@ -48,7 +50,7 @@ class Escalation:
         """
         # Inner products square the entries, which must neither overflow nor vanish.
         given /= span
-        target = max(target / span, DEEPEST_CUT)
+        target = max(target / span, self.deepest_cut)
         if self.highest == Level.DIRECT and len(chosen) <= TINY:
             self.level = Level.DIRECT
         solution = None if self.level == Level.ALONG_FLOW else self._in_given_order(chosen, given, target, rough)
@@ -84,7 +86,7 @@ class Escalation:
         return given
 
     def _with_fallbacks(self, rows: Rows, given: Floats, target: float) -> Floats:
-        for compensation in (COMPENSATION, 0.0):
+        for compensation in self.compensations:
             solution, span = self._krylov(rows, given, target, incomplete_lu(rows, self.discount, compensation))
             if span <= max(target, 1e-6) or self.monitor.out_of_time():
                 return solution

@@ -95,7 +95,7 @@ class InexactEvaluation:
         # rises while there is no progress. The first residuals are exempt: they only show the rewards.
         if self.calls > 2:
             self.least_span, self.idle = min(self.least_span, span), 0 if span < self.least_span else self.idle + 1
-        final = self.exact or (not backup.sweep.changed and self.calls > 1)
+        final = self.exact or (not backup.sweep.changed and self.calls > (2 if self.terminal is None else 1))
         target = 0 if final else min(span, self.least_span) * self.forcing * 0.5 ** max(0, self.idle - 2)
         rough = self.calls == 1 and not final and self.terminal is None
         rows = self.sweeper.table.rows_of(backup.sweep.policy)

@@ -42,17 +42,21 @@ class Graph:
         kernels.list_arrivals(*arguments)
         return arrivals
 
-    def surely_reaching(self, targets: Flags) -> tuple[Flags, Flags]:
+    def reaching(self, targets: Flags, enabled: Flags | None = None) -> Flags:
+        """The states with a path to a target."""
+        reached, enabled = targets.copy(), np.ones(self.table.n_pairs, bool) if enabled is None else enabled
+        kernels.find_reaching(*self.arrivals[:3], enabled, reached, np.empty(len(targets) + 1, np.uint32))
+        return reached
+
+    def surely_reaching(self, targets: Flags, among: Flags | None = None) -> tuple[Flags, Flags]:
         """The states from which some policy reaches a target with probability 1, and the pairs that keep to them."""
-        enabled, alive = np.ones(self.table.n_pairs, bool), np.ones(len(targets), bool)
-        while True:
-            reached = targets.copy()
-            kernels.find_reaching(*self.arrivals[:3], enabled, reached, np.empty(len(targets) + 1, np.uint32))
-            if np.array_equal(reached, alive):
-                return alive, enabled
+        enabled = np.ones(self.table.n_pairs, bool) if among is None else among.copy()
+        alive = np.ones(len(targets), bool)
+        while not np.array_equal(reached := self.reaching(targets, enabled), alive):
             alive = reached
             enabled &= alive[self.arrivals.owner]
             self._cut_off(enabled, targets)
+        return alive, enabled
 
     def end_components(self, among: Flags) -> EndComponents:
         """The end components that use only the pairs in ``among``."""

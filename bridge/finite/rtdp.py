@@ -107,7 +107,7 @@ def _until_goal(mdp: MDP, origins: Indices, monitor: Monitor) -> Setup:
     with naming_cycles(mdp, mdp.table):
         reduction = Reduction(Graph(mdp.table), mdp.goal_indices if len(mdp.goal_indices) else None, monitor)
     table, terminal, zeros = reduction.table, reduction.terminal, np.zeros(reduction.table.n_states)
-    _, policy = Graph(table).paths(np.flatnonzero(terminal), np.ones(table.n_pairs, bool))
+    _, policy = reduction.reduced.paths(np.flatnonzero(terminal), np.ones(table.n_pairs, bool))
     # With a margin off every step, a solution to within that margin is one that the policy's backup raises.
     chain, margin = table.chain(policy), -1e-3 * float(table.reward[policy].min())
     direct = solve_within(replace(chain, reward=chain.reward - margin * ~terminal), terminal, margin, monitor)

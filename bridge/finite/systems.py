@@ -33,7 +33,9 @@ def policy_sweeps(rows: Rows, discount: float, residual: Floats, solution: Float
         yield ranges[0][1] - ranges[0][0] if len(ranges) == 1 else float(np.ptp(ranges))
 
 
-def bicgstab(rows: Rows, discount: float, given: Floats, solution: Floats, precondition: Preconditioner) -> Iterator[float]:
+def bicgstab(
+    rows: Rows, discount: float, given: Floats, solution: Floats, precondition: Preconditioner
+) -> Iterator[float]:
     """Van der Vorst's method from zero, restarted at a breakdown. It may stall or diverge."""
     shadow, residual, spans = given, given.copy(), rows.spans
     direction, step, along, product = (np.empty_like(given) for _ in range(4))

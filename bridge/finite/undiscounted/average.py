@@ -13,8 +13,8 @@ from bridge.finite.rows import offsets
 from bridge.finite.table import Table
 from bridge.finite.undiscounted.gains import Gains, solve_components
 from bridge.finite.undiscounted.iteration import Method, by_policy_iteration
+from bridge.finite.undiscounted.plateaus import solve_past_plateaus
 from bridge.finite.undiscounted.quotient import merge
-from bridge.finite.undiscounted.shortest_path import solve_shortest_path
 from bridge.finite.undiscounted.total import optimal_total
 
 
@@ -72,8 +72,8 @@ def _optimal_gain(table: Table, method: Method, monitor: Monitor) -> _Settling:
         aside = monitor.aside(
             tol=monitor.settings.tol / 4 if monitor.settings.tol else 1e-13 * float(abs(stop_reward).max()) or None
         )
-        answer = solve_shortest_path(
-            replace(quotient.table, reward=reward), quotient.terminal, by_policy_iteration, value, aside
+        answer = solve_past_plateaus(
+            Graph(replace(quotient.table, reward=reward)), quotient.terminal, by_policy_iteration, value, aside
         )
         ends.append(((value := answer.value) + side * answer.error)[quotient.node])
     low, high = np.maximum(ends[0], gains.low.min()), np.minimum(ends[1], gains.high.max())
@@ -107,5 +107,5 @@ def _centred(table: Table, policy: Indices, relative: Floats, monitor: Monitor) 
     if not relative.any():
         return relative
     chain = replace(table.chain(policy), reward=relative, reward_error=0.0)
-    aside = monitor.aside(tol=1e-12 * float(abs(relative).max()))
+    aside = monitor.aside(tol=max(monitor.settings.tol or 0, 1e-10 * float(abs(relative).max())))
     return relative - _optimal_gain(chain, by_policy_iteration, aside).gain

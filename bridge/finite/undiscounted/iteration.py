@@ -11,7 +11,8 @@ from typing import NamedTuple
 from bridge.core.arrays import Flags, Floats
 from bridge.core.iteration import policy_iteration, value_iteration
 from bridge.core.monitor import Monitor
-from bridge.finite.escalation import Escalation, Level
+from bridge.finite.direct import SMALL
+from bridge.finite.escalation import COMPENSATION, Escalation, Level
 from bridge.finite.evaluation import InexactEvaluation
 from bridge.finite.host import HostSweeper
 from bridge.finite.programs import solve_program
@@ -19,7 +20,7 @@ from bridge.finite.stalls import StallWatch
 from bridge.finite.sweeper import Sweep, Sweeper
 from bridge.finite.table import Table
 
-FIRST_LEAK, LEAST_LEAK = 1e-9, 1e-15
+WIDEST_LEAK, USUAL_LEAK, LEAST_LEAK = 1e-3, 1e-9, 1e-15
 MOST_STUCK = 30  # evaluations of one policy that bring no progress
 
 
@@ -63,20 +64,27 @@ Method = Callable[[UndiscountedBellman, Floats, Monitor], Residual]
 
 
 def by_policy_iteration(
-    operator: UndiscountedBellman, value: Floats, monitor: Monitor, exact: bool = False, highest: Level = Level.DIRECT
+    operator: UndiscountedBellman, value: Floats, monitor: Monitor, exact: bool = False, started: bool = False
 ) -> Residual:
-    solver = Escalation(operator.sweeper.table.rows, 1 - FIRST_LEAK, monitor, highest)
+    table, has_end = operator.sweeper.table, operator.terminal is not None
+    # Policies that never end are cheaper to evaluate with a larger leak, and a poor start has many.
+    well_started = has_end and (started or value.any() or table.reward.min() >= 0)
+    solver = Escalation(table.rows, 1 - (USUAL_LEAK if well_started else WIDEST_LEAK), monitor)
+    if has_end and table.n_states > SMALL:  # everything flows towards the end
+        solver.level, solver.compensations = Level.ALONG_FLOW, (0.0, COMPENSATION)
     evaluation = InexactEvaluation(operator.sweeper, solver, terminal=operator.terminal, exact=exact)
     last_span, stuck = math.inf, 0
 
     def evaluate(backup: Residual) -> Floats:
         nonlocal last_span, stuck
-        span = backup.sweep.high - backup.sweep.low
-        if backup.sweep.changed or span < last_span / 2:
-            stuck = 0
-        else:  # the chain is slower than the leak
-            solver.discount, stuck = 1 - max((1 - solver.discount) / 100, LEAST_LEAK), stuck + 1
-        operator.stuck, last_span = stuck > MOST_STUCK, span
+        span, leak = backup.sweep.high - backup.sweep.low, 1 - solver.discount
+        stuck = 0 if backup.sweep.changed or span < last_span / 2 else stuck + 1
+        if stuck:  # the chain is slower than the leak
+            leak = max(leak / 100, LEAST_LEAK)
+        elif span > last_span / 10:
+            leak = max(leak / 3, min(leak, 1e-6))
+        operator.stuck, last_span, solver.discount = stuck > MOST_STUCK, span, 1 - leak
+        solver.deepest_cut = 100 * leak  # the leak itself leaves more of the residual than that
         return evaluation(backup)
 
     return policy_iteration(operator, value, evaluate, monitor)

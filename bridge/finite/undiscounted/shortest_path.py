@@ -119,7 +119,8 @@ def solve_within(table: Table, terminal: Flags, margin: float, monitor: Monitor)
     """A sweep whose residual is within the margin or is rounding, or None if the table seems to have no solution."""
     operator = UndiscountedBellman(table, lambda _: (math.inf, margin / 2), terminal)
     try:
-        sweep = by_policy_iteration(operator, np.zeros(table.n_states), monitor.aside(MOST_SIDE_ITERATIONS), True).sweep
+        aside = monitor.aside(MOST_SIDE_ITERATIONS)
+        sweep = by_policy_iteration(operator, np.zeros(table.n_states), aside, exact=True, started=True).sweep
     except LimitError:
         monitor.enforce_time_limit()
         return None

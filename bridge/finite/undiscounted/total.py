@@ -13,8 +13,9 @@ from bridge.finite.sweeper import require_representable
 from bridge.finite.table import Table
 from bridge.finite.undiscounted.cycles import Levelled, bad_cycle, level_cycles
 from bridge.finite.undiscounted.iteration import Method, by_policy_iteration
+from bridge.finite.undiscounted.plateaus import solve_past_plateaus
 from bridge.finite.undiscounted.quotient import Quotient, merge
-from bridge.finite.undiscounted.shortest_path import Answer, answer_of, solve_shortest_path, tolerance_for
+from bridge.finite.undiscounted.shortest_path import Answer, answer_of, tolerance_for
 
 
 class Reduction:
@@ -44,6 +45,7 @@ class Reduction:
             stop_reward = np.zeros(free.total) if goal is None else None
             self.quotient = merge(self.table, enabled, self.terminal | ~self.alive, free, stop_reward)
             self.table, self.terminal = self.quotient.table, self.quotient.terminal
+        self.reduced = graph if self.table is table else Graph(self.table)
 
     def start(self, warm_start: Floats | None, guided: bool) -> Floats:
         """A first value. If ``guided``, distances along the graph give it, since their greedy policy is good."""
@@ -51,10 +53,9 @@ class Reduction:
         if warm_start is not None:
             finite = np.nan_to_num(warm_start - self.levelled.potential, neginf=0.0)
             value[slice(None) if self.quotient is None else self.quotient.node] = finite
-        elif guided and self.table.reward.max() <= 0:
-            graph = self.graph if self.table is self.graph.table else Graph(self.table)
+        elif guided and self.table.reward.min() < 0:
             everything = np.ones(self.table.n_pairs, bool)
-            value = -graph.paths(np.flatnonzero(self.terminal), everything, self.table.reward)[0]
+            value = -self.reduced.paths(np.flatnonzero(self.terminal), everything, np.minimum(self.table.reward, 0))[0]
             value[value < 1e12 * np.median(value) - 1e-300] = 0  # an unlikely move's length is no guide
         value[self.terminal] = 0
         return value
@@ -99,7 +100,7 @@ def optimal_total(
         monitor.present = lambda backup: present(reduction.lift(backup))
     start = reduction.start(warm_start, guided=method is None and table.n_pairs > table.n_states)
     return reduction.lift(
-        solve_shortest_path(reduction.table, reduction.terminal, method or by_policy_iteration, start, monitor)
+        solve_past_plateaus(reduction.reduced, reduction.terminal, method or by_policy_iteration, start, monitor)
     )
 
 
