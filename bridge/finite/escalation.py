@@ -11,6 +11,7 @@ from bridge.core.arrays import Floats, Indices
 from bridge.core.monitor import Monitor
 from bridge.finite.direct import solve_directly, suits_dense_lu
 from bridge.finite.rows import Rows
+from bridge.finite.selection import Selection
 from bridge.finite.systems import Preconditioner, bicgstab, incomplete_lu, policy_sweeps, threshold_lu
 
 TINY = 40  # states, below which dense LU beats even sweeps
@@ -36,12 +37,11 @@ class Escalation:
     constant to x. ``highest`` may rule out factorisations.
     """
 
-    def __init__(self, rows: Rows, discount: float, monitor: Monitor, highest: Level = Level.DIRECT) -> None:
-        self.rows, self.discount, self.monitor, self.highest = rows, discount, monitor, highest
+    def __init__(self, selection: Selection, discount: float, monitor: Monitor, highest: Level = Level.DIRECT) -> None:
+        self.selection, self.discount, self.monitor, self.highest = selection, discount, monitor, highest
         self.level = Level.SWEEPS
         self.compensations: tuple[float, ...] = COMPENSATION, 0.0  # tried in turn
         self.deepest_cut = DEEPEST_CUT
-        self._selection: Rows | None = None
 
     def solve(self, chosen: Indices, given: Floats, span: float, target: float, *, rough: bool = False) -> Floats:
         """Bring the residual down from ``given``, whose span is ``span``, to a span of ``target``.
@@ -59,12 +59,8 @@ class Escalation:
         solution *= span
         return solution
 
-    def _select(self, chosen: Indices) -> Rows:
-        self._selection = self.rows.select(chosen, self._selection)
-        return self._selection
-
     def _in_given_order(self, chosen: Indices, given: Floats, target: float, rough: bool) -> Floats | None:
-        rows = self._select(chosen)
+        rows = self.selection.of(chosen)
         if self.level == Level.SWEEPS:
             solution, span = self._sweeps(rows, given, target, slow=SLOW_SWEEP)
             if span <= target or self.monitor.out_of_time():
@@ -80,7 +76,7 @@ class Escalation:
         return None
 
     def _along_flow(self, chosen: Indices, given: Floats, target: float) -> Floats:
-        rows, order = self.rows.select_along_flow(chosen, self._select(chosen))
+        rows, order = self.selection.along_flow(chosen)
         given[:] = given[order]
         given[order] = self._with_fallbacks(rows, given, target)
         return given

@@ -61,12 +61,13 @@ class Graph:
     def end_components(self, among: Flags) -> EndComponents:
         """The end components that use only the pairs in ``among``."""
         table, inside = self.table, among.copy()
-        component, nobody = np.empty(table.n_states, np.int64), np.zeros(table.n_states, bool)
+        nobody = np.zeros(table.n_states, bool)
         if "arrivals" in vars(self) or not inside.all():
             self._cut_off(inside, nobody)
         while inside.any():
-            work = np.zeros((6, table.n_states), np.int64)
-            if not kernels.find_components(*table.structure[:4], inside, component, work):
+            work = np.zeros((8, table.n_states), np.int64)
+            count, component = kernels.number_components(*table.structure[:4], inside, work), work[0]
+            if count == 1 or not kernels.confine(*table.structure[:4], component, inside):
                 break
             self._cut_off(inside, nobody)
         of_state = np.full(table.n_states, -1)

@@ -10,7 +10,6 @@ from bridge.core.arrays import Floats, Indices
 from bridge.finite.kernels import backup as kernels
 from bridge.finite.kernels.elimination import close_gaps
 from bridge.finite.kernels.threads import MOST_WORK, run_spans
-from bridge.finite.rows import Rows
 from bridge.finite.sweeper import Sweeper
 from bridge.finite.systems import policy_sweeps
 from bridge.finite.table import Table
@@ -24,23 +23,26 @@ class HostSweeper(Sweeper):
     def __init__(self, table: Table, discount: float, incumbents: Indices | None = None) -> None:
         super().__init__(table, discount, incumbents)
         self._gaps, self._moves = np.zeros(table.n_pairs, np.float32), np.empty((2, len(table.reach)))
+        # Skipping rows of this width at random costs as much as computing them, which at least renews their gaps.
+        self._crowd = 0.05 + table.n_states / table.n_pairs if 6 < table.width <= 16 else 1.0
         self._previous: Floats | None = None
-        self._margin = 0.0
-        self._selection: Rows | None = None
+        self._margin, self._calm = 0.0, False
 
     def _prepare(self, value: Floats) -> float:
         table, previous = self.table, value if self._previous is None else self._previous
         blocks = table.first_pair, table.reach, table.block_shift
-        return close_gaps(value, previous, *blocks, self._margin, self._gaps, self._moves)
+        return close_gaps(value, previous, *blocks, self._margin, self._crowd, self._gaps, self._moves)
 
     def _back_up(self, value: Floats, discount: float, tie: float) -> tuple[Any, ...]:
         table, image, policy = self.table, np.empty(len(value)), np.empty(len(value), np.uint32)
-        arguments = table.reward, discount, value, tie, self._incumbents, self._gaps, image, policy
+        # While many actions are still computed, reading the incumbents from the table fetches their neighbours too.
+        held = self._calm and self.selection.chosen is self._incumbents
+        rows = self.selection.rows if held and self.selection.rows is not None else table.rows
+        arguments = table.reward, discount, value, tie, self._incumbents, held, *rows, self._gaps, image, policy
         parts = run_spans(kernels.sweep, table.spans, *table.structure, *arguments)
         self._previous, self._margin = value, 4 * tie
-        if len(parts) == 1:
-            return image, policy, *parts[0]
         lows, highs, leasts, mosts, changes = zip(*parts, strict=True)
+        self._calm = 250 * sum(changes) < len(value) and discount != 0
         return image, policy, min(lows), max(highs), min(leasts), max(mosts), any(changes)
 
     def repeat(self, value: Floats, count: int) -> Floats:
@@ -55,7 +57,7 @@ class HostSweeper(Sweeper):
         return value
 
     def policy_sweeps(self, policy: Indices, residual: Floats, solution: Floats, count: int) -> Iterator[float]:
-        self._selection = rows = self.table.rows.select(self.table.rows_of(policy), self._selection)
+        rows = self.selection.of(self.table.rows_of(policy))
         stride = max(1, min(count, STRIDE_ENTRIES // len(rows.data)))
         return islice(policy_sweeps(rows, self.discount, residual, solution, stride), count // stride)
 

@@ -134,7 +134,8 @@ class Solution(Evaluation):
         return self._at(self.policy, t)
 
     def _bounds(self) -> str:
-        return f"{self._bounded} within {self.error_bound:.2g}, policy within {self.policy_loss_bound:.2g} of optimal (proved)"
+        policy = f"policy within {self.policy_loss_bound:.2g} of optimal"
+        return f"{self._bounded} within {self.error_bound:.2g}, {policy} (proved)"
 
     def _columns(self, states: list[int]) -> dict[str, list[str]]:
         if not len(self.policy):

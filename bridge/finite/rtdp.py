@@ -72,7 +72,7 @@ class Trials:
 def solve_by_trials(mdp: MDP, monitor: Monitor, seed: int = 0) -> BracketedSolution:
     if mdp.initial is None:
         raise ModelError("Method 'rtdp' works from the initial states. Build the MDP with initial=.")
-    origins = np.flatnonzero(mdp.initial)
+    origins: Indices = np.flatnonzero(mdp.initial)
     table, start, origins, lift = _discounted(mdp, origins) if mdp.discount < 1 else _until_goal(mdp, origins, monitor)
 
     def present(batch: Batch) -> BracketedSolution:

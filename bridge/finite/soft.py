@@ -22,6 +22,7 @@ from bridge.finite.pairwise import PairwiseSweeper
 from bridge.finite.policies import follow
 from bridge.finite.refinement import solve_to_tolerance
 from bridge.finite.results import Solution
+from bridge.finite.selection import Selection
 from bridge.finite.solvers import start_value, value_of
 from bridge.finite.table import Table
 
@@ -72,11 +73,14 @@ def _by_policy_iteration(
     weights: Callable[[Floats], Floats], operator: DiscountedBellman, value: Floats, monitor: Monitor
 ) -> Certified:
     sweeper, table = operator.sweeper, operator.sweeper.table
-    solver, everyone = Escalation(table.rows, sweeper.discount, monitor), np.arange(table.n_states, dtype=np.uint32)
+    solver, everyone = (
+        Escalation(sweeper.selection, sweeper.discount, monitor),
+        np.arange(table.n_states, dtype=np.uint32),
+    )
 
     def evaluate(backup: Certified) -> Floats:
         parts = weights(backup.sweep.source), np.arange(table.n_pairs), table.first_pair.astype(np.int64)
-        solver.rows = follow(table, sparse.csr_array(parts)).rows
+        solver.selection = Selection(follow(table, sparse.csr_array(parts)).rows)
 
         def correct(residual: Floats, span: float) -> Floats:
             return solver.solve(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from bridge.core.arrays import Floats, Indices
 from bridge.core.errors import ModelError
+from bridge.finite.selection import Selection
 from bridge.finite.table import Table
 
 LARGEST_VALUE = 1e305
@@ -33,7 +34,7 @@ class Sweeper(ABC):
     refinable = True  # whether the backup is the table's own, so that its rewards can be reshaped
 
     def __init__(self, table: Table, discount: float, incumbents: Indices | None = None) -> None:
-        self.table, self.discount = table, discount
+        self.table, self.discount, self.selection = table, discount, Selection(table.rows)
         self._incumbents = self.place(table.first_pair[:-1] if incumbents is None else incumbents)
 
     def sweep(self, value: Floats) -> Sweep:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bridge.core.arrays import Floats, Indices, Singles
 from bridge.finite.kernels.backup import expectation
-from bridge.finite.kernels.jit import kernel
+from bridge.finite.kernels.jit import kernel, signed
 
 
 @kernel
@@ -21,12 +21,12 @@ def best_pair(
     discount: float,
     value: Floats,
 ) -> tuple[float, int]:
-    best, choice = -np.inf, np.int64(0)
+    best, choice = -np.inf, 0
     for pair in range(first_pair[state], first_pair[state + 1]):
-        q = reward[pair] + discount * expectation(starts[pair], stops[pair], 1, columns, data, value)
+        q = reward[pair] + discount * expectation(starts[pair], stops[pair], columns, data, value)
         if q > best:
-            best, choice = q, np.int64(pair)
-    return best, int(choice)
+            best, choice = q, signed(pair)
+    return best, choice
 
 
 @kernel
@@ -58,7 +58,7 @@ def prioritise(
             move, value[state], budget = abs(best - value[state]), best, budget - 1
             priority[state] = queued[state] = 0
             for k in range(first_arrival[state], first_arrival[state + 1]):
-                other = np.int64(owner[arriving[k]])
+                other = signed(owner[arriving[k]])
                 priority[other] += discount * chance[k] * move
                 if priority[other] > max(threshold, 2 * queued[other]):  # queued again only if it has doubled
                     queued[other] = priority[other]

@@ -9,12 +9,19 @@ from bridge.finite.kernels.jit import AHEAD, inline, kernel, prefetch, unsigned
 def row_expectation(first: int, last: int, stride: int, columns: Indices, data: Floats, value: Floats) -> float:
     """The expected next value. Plain Python, so that the CPU and the GPU compile the same function."""
     total = np.float64(0)
-    for k in range(first, last, stride):
+    k = first
+    while k < last:
         total += data[k] * value[columns[k]]
+        k += stride
     return total
 
 
-expectation = inline(row_expectation)
+_strided = inline(row_expectation)
+
+
+@inline
+def expectation(first: int, last: int, columns: Indices, data: Floats, value: Floats) -> float:
+    return _strided(unsigned(first), unsigned(last), unsigned(1), columns, data, value)
 
 
 @kernel
@@ -31,6 +38,10 @@ def sweep(
     value: Floats,
     tie: float,
     incumbents: Indices,
+    held: bool,
+    held_indptr: Indices,
+    held_columns: Indices,
+    held_data: Floats,
     gaps: Singles,
     image: Floats,
     policy: Indices,
@@ -38,13 +49,14 @@ def sweep(
     """Back up a span of states. Return the ranges of the residual and the image, and the policy's changes.
 
     A pair whose entry in ``gaps`` is positive provably trails another of its state, and is not computed.
-    The others' gaps are renewed. The incumbent stays unless it is beaten by more than ``tie``.
+    The others' gaps are renewed. The incumbent stays unless it is beaten by more than ``tie``. If ``held``, the
+    incumbents' rows are read from a copy of their own.
     """
     low = least = np.inf
     high = most = -np.inf
     changes = 0
     for state in range(unsigned(start), unsigned(stop)):
-        if discount != 0 and state + unsigned(2 * AHEAD) < unsigned(stop):
+        if discount != 0 and not held and state + unsigned(2 * AHEAD) < unsigned(stop):
             later, soon = incumbents[state + unsigned(2 * AHEAD)], starts[incumbents[state + unsigned(AHEAD)]]
             prefetch(starts, later)
             prefetch(reward, later)
@@ -53,14 +65,17 @@ def sweep(
             prefetch(data, soon + 8)
         incumbent = choice = unsigned(incumbents[state])
         best = reward[incumbent]
-        if discount != 0:
-            best += discount * expectation(starts[incumbent], stops[incumbent], 1, columns, data, value)
+        if held:
+            first, last = held_indptr[state], held_indptr[state + unsigned(1)]
+            best += discount * expectation(first, last, held_columns, held_data, value)
+        elif discount != 0:
+            best += discount * expectation(starts[incumbent], stops[incumbent], columns, data, value)
         to_beat, gaps[incumbent] = best + tie, 1
         for pair in range(unsigned(first_pair[state]), unsigned(first_pair[state + unsigned(1)])):
             if not gaps[pair] > 0:
                 q = reward[pair]
                 if discount != 0:
-                    q += discount * expectation(starts[pair], stops[pair], 1, columns, data, value)
+                    q += discount * expectation(starts[pair], stops[pair], columns, data, value)
                 gaps[pair] = (best - q) - 16 * ROUNDOFF * abs(best)
                 choice = pair if q > best else choice
                 best = max(best, q)
@@ -98,7 +113,7 @@ def back_up_in_turn(
             state = unsigned(value.size - 1 - turn if backwards else turn)
             best = -np.inf
             for pair in range(unsigned(first_pair[state]), unsigned(first_pair[state + unsigned(1)])):
-                q = reward[pair] + discount * expectation(starts[pair], stops[pair], 1, columns, data, value)
+                q = reward[pair] + discount * expectation(starts[pair], stops[pair], columns, data, value)
                 best = max(best, q)
             image[state] = best - offset
         value, image = image, value
@@ -122,7 +137,7 @@ def propagate(
     for _ in range(count):
         low, high = np.inf, -np.inf
         for state in range(unsigned(start), unsigned(stop)):
-            entry = discount * expectation(indptr[state], indptr[state + unsigned(1)], 1, columns, data, residual)
+            entry = discount * expectation(indptr[state], indptr[state + unsigned(1)], columns, data, residual)
             next_residual[state] = entry
             solution[state] += entry
             low, high = min(low, entry), max(high, entry)

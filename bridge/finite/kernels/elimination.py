@@ -14,13 +14,15 @@ def close_gaps(
     reach: Indices,
     shift: int,
     margin: float,
+    crowd: float,
     gaps: Singles,
     moves: Floats,
 ) -> float:
     """Reduce ``gaps`` by as much as the step from ``previous`` to ``value`` can have closed them.
 
     Two Q values of a state move apart by at most the step's span over the states that it can reach. That
-    is taken for blocks of 2**shift states. Return the largest magnitude in ``value``.
+    is taken for blocks of 2**shift states. Where more than the share ``crowd`` of a block's gaps close, all do.
+    Return the largest magnitude in ``value``.
     """
     size = 0.0
     for block in range(len(reach)):
@@ -37,8 +39,13 @@ def close_gaps(
             least, most = min(least, moves[0, other]), max(most, moves[1, other])
         closed = np.float32((most - least + 4 * ROUNDOFF * size + margin) * (1 + 2.0**-21) + 1e-37)
         first, last = first_pair[block << shift], first_pair[min((block + 1) << shift, value.size)]
+        awake = np.uint32(0)
         for pair in range(unsigned(first), unsigned(last)):
             gaps[pair] = min(gaps[pair], ceiling) * shrink - closed
+            awake = np.uint32(awake + (gaps[pair] <= 0))
+        if awake > crowd * (last - first):
+            for pair in range(unsigned(first), unsigned(last)):
+                gaps[pair] = 0
     return size
 
 

@@ -118,28 +118,23 @@ def cut_off(
 
 
 @kernel
-def find_components(
-    first_pair: Indices,
-    starts: Indices,
-    stops: Indices,
-    columns: Indices,
-    enabled: Flags,
-    component: Indices,
-    work: Indices,
-) -> bool:
-    """Number the strongly connected components (Tarjan), and disable the pairs that may leave theirs.
+def number_components(
+    first_pair: Indices, starts: Indices, stops: Indices, columns: Indices, enabled: Flags, work: Indices
+) -> int:
+    """Find and count the strongly connected components (Tarjan). ``work`` is (8, S) zeros.
 
-    Return whether any pair was disabled. ``work`` is (6, S) zeros.
+    Its first row gets each state's component, and its second the states in an order that has successors first.
     """
-    visit, low, path, at_pair, at_entry, waiting = work[0], work[1], work[2], work[3], work[4], work[5]
-    visits = count = height = 0
+    component, order, visit, low = work[0], work[1], work[2], work[3]
+    path, at_pair, at_entry, waiting = work[4], work[5], work[6], work[7]
+    visits = count = height = placed = 0
     component[:] = -2
     for root in range(component.size):
         depth, entered = -1, root if visit[root] == 0 else -1
         while entered >= 0 or depth >= 0:
             if entered >= 0:
-                visits, depth, height = visits + 1, depth + 1, height + 1
-                visit[entered], low[depth], path[depth], waiting[height - 1] = visits, visits, entered, entered
+                visits, depth = visits + 1, depth + 1
+                visit[entered], low[depth], path[depth] = visits, visits, entered
                 at_pair[depth], at_entry[depth] = first_pair[entered], 0
             state, pair, entry, least, entered = path[depth], at_pair[depth], at_entry[depth], low[depth], -1
             while entered < 0 and pair < first_pair[state + 1]:
@@ -154,19 +149,29 @@ def find_components(
                     pair, entry = pair + 1, 0
             at_pair[depth], at_entry[depth], low[depth] = pair, entry, least
             if entered < 0:
+                waiting[height], height = state, height + 1
                 if least == visit[state]:
-                    while component[state] == -2:
+                    top = height
+                    while height and visit[waiting[height - 1]] >= least:
                         height -= 1
-                        component[waiting[height]] = count
+                    for place in range(height, top):
+                        component[waiting[place]], order[placed], placed = count, waiting[place], placed + 1
                     count += 1
                 depth -= 1
                 if depth >= 0:
                     low[depth] = min(low[depth], least)
+    return count
+
+
+@kernel
+def confine(
+    first_pair: Indices, starts: Indices, stops: Indices, columns: Indices, component: Indices, enabled: Flags
+) -> bool:
+    """Disable the pairs that may leave their state's component. Return whether there were any."""
     changed = False
-    if count > 1:
-        for state in range(component.size):
-            for pair in range(first_pair[state], first_pair[state + 1]):
-                for k in range(starts[pair], stops[pair] if enabled[pair] else starts[pair]):
-                    if component[columns[k]] != component[state]:
-                        enabled[pair], changed = False, True
+    for state in range(component.size):
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            for k in range(starts[pair], stops[pair] if enabled[pair] else starts[pair]):
+                if component[columns[k]] != component[state]:
+                    enabled[pair], changed = False, True
     return changed

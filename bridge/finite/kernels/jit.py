@@ -12,6 +12,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Unsigned indices spare numba's test for a negative index, on every access of an inner loop.
 unsigned: Callable[[Any], int] = numba.uint64
+signed: Callable[[Any], int] = numba.int64  # mixing the two in one variable would make it a float
 
 
 def kernel(function: F, *, fused: bool = True) -> F:

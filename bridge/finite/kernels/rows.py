@@ -84,3 +84,31 @@ def order_by_flow(indptr: Indices, columns: Indices, data: Floats, order: Indice
                 finished, top = finished + 1, top + 1
     for position in range(size):
         number[order[position]] = position
+
+
+@kernel
+def replace_rows(
+    held: Indices,
+    chosen: Indices,
+    source_indptr: Indices,
+    source_columns: Indices,
+    source_data: Floats,
+    indptr: Indices,
+    columns: Indices,
+    data: Floats,
+) -> bool:
+    """Overwrite the rows that differ, if they are few and each fits. Otherwise return False."""
+    changes = 0
+    for row in range(unsigned(0), unsigned(chosen.size)):
+        changes += chosen[row] != held[row]
+    if 8 * changes > chosen.size:
+        return False
+    for row in range(chosen.size if changes else 0):
+        if chosen[row] != held[row]:
+            source, length = unsigned(source_indptr[chosen[row]]), unsigned(indptr[row + 1] - indptr[row])
+            if unsigned(source_indptr[chosen[row] + unsigned(1)]) - source != length:
+                return False
+            for k in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
+                columns[k], data[k] = source_columns[source], source_data[source]
+                source += unsigned(1)
+    return True

@@ -78,7 +78,7 @@ def level_cycles(graph: Graph, enabled: Flags, monitor: Monitor, *, must_end: bo
     drift = dropped * (length.error - float(length.value.min()))
 
     advantage, error = advantages_over(table, 1.0, potential)
-    touched = (table.expectations(1.0 * (level.of_state >= 0)) > 0) | (level.of_state >= 0)[owner]
+    touched = (table.expectations((level.of_state >= 0).astype(float)) > 0) | (level.of_state >= 0)[owner]
     reward = np.where(level.inside, 0.0, np.where(touched, advantage, table.reward))
     # An advantage's error is partly in proportion to itself, as a table's rewards may be.
     excess = float((error - 4 * ROUNDOFF * abs(advantage))[touched & enabled].max())

@@ -28,7 +28,9 @@ class Gains(NamedTuple):
 
 def solve_components(table: Table, components: EndComponents, method: Method, monitor: Monitor) -> Gains:
     members = np.flatnonzero(components.of_state >= 0)
-    gains = Gains(*np.empty((2, components.total)), np.zeros(table.n_states), table.first_pair[:-1].copy())
+    gains = Gains(
+        np.empty(components.total), np.empty(components.total), np.zeros(table.n_states), table.first_pair[:-1].copy()
+    )
     if components.total == 1 and components.inside.all():
         gains.low[0], gains.high[0], gains.relative[:], gains.policy[:] = _solve(table, method, monitor)
         return gains

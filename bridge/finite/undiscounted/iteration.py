@@ -69,7 +69,7 @@ def by_policy_iteration(
     table, has_end = operator.sweeper.table, operator.terminal is not None
     # Policies that never end are cheaper to evaluate with a larger leak, and a poor start has many.
     well_started = has_end and (started or value.any() or table.reward.min() >= 0)
-    solver = Escalation(table.rows, 1 - (USUAL_LEAK if well_started else WIDEST_LEAK), monitor)
+    solver = Escalation(operator.sweeper.selection, 1 - (USUAL_LEAK if well_started else WIDEST_LEAK), monitor)
     if has_end and table.n_states > SMALL:  # everything flows towards the end
         solver.level, solver.compensations = Level.ALONG_FLOW, (0.0, COMPENSATION)
     evaluation = InexactEvaluation(operator.sweeper, solver, terminal=operator.terminal, exact=exact)

@@ -53,8 +53,9 @@ def _find_levels(graph: Graph, zero: Flags) -> tuple[Any, Floats, Flags, float]:
     state is worth that if it can surely end by pairs that pay it. It is worth the worst if every pair ahead does.
     """
     table, owner = graph.table, graph.arrivals.owner
-    plateau, levels, perfect = np.full(table.n_states, -1), [], np.zeros(table.n_pairs, bool)
-    ending, live = table.expectations(1.0 * zero), ~zero[owner]
+    levels: list[float] = []
+    plateau, perfect = np.full(table.n_states, -1), np.zeros(table.n_pairs, bool)
+    ending, live = table.expectations(zero.astype(float)), ~zero[owner]
     exits, relative = live & (ending > 0), 4 * (table.width + 8) * ROUNDOFF
     if not exits.any() or (table.reward[live & ~exits] > 0).any():
         return plateau, np.array(levels), perfect, 0.0

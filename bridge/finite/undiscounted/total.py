@@ -16,6 +16,7 @@ from bridge.finite.undiscounted.iteration import Method, by_policy_iteration
 from bridge.finite.undiscounted.plateaus import solve_past_plateaus
 from bridge.finite.undiscounted.quotient import Quotient, merge
 from bridge.finite.undiscounted.shortest_path import Answer, answer_of, tolerance_for
+from bridge.finite.undiscounted.topological import solve_in_order
 
 
 class Reduction:
@@ -89,12 +90,18 @@ def optimal_total(
 ) -> Answer:
     """Solve with ``method``, or with the fastest that applies. Dead ends are worth minus infinity."""
     graph = Graph(table)
-    if method is None and goal is not None and table.n_transitions == table.n_pairs and table.reward.max() <= 0:
-        answer = _by_dijkstra(graph, goal)
-        if answer.error <= tolerance_for(float(-answer.value.min(where=answer.value > -np.inf, initial=0)), monitor):
-            monitor.method, monitor.present = "dijkstra", present
-            monitor.record(answer)
-            return answer
+    if method is None and goal is not None and warm_start is None:
+        answer: Answer | None
+        if table.n_transitions == table.n_pairs and table.reward.max() <= 0:
+            name, answer = "dijkstra", _by_dijkstra(graph, goal)
+        else:
+            name, answer = "topological", solve_in_order(table, goal, monitor.settings.tol)
+        if answer is not None:
+            size = float(abs(answer.value).max(where=answer.value > -np.inf, initial=0))
+            if answer.error <= tolerance_for(size, monitor):
+                monitor.method, monitor.present = name, present
+                monitor.record(answer)
+                return answer
     reduction = Reduction(graph, goal, monitor, check_cycles=check_cycles)
     if present is not None:
         monitor.present = lambda backup: present(reduction.lift(backup))
