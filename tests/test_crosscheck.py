@@ -34,7 +34,18 @@ def test_ready_made_problems_pass(model):
 
 
 @pytest.mark.parametrize(
-    "case", hard_cases("mdp-discount", "mdp-near", "mdp-huge", "lq-singular", "lq-undetectable", "lq-badly")
+    "case",
+    hard_cases(
+        "mdp-discount",
+        "mdp-near",
+        "mdp-huge",
+        "lq-singular",
+        "lq-undetectable",
+        "lq-badly",
+        "total-zero",
+        "total-dead",
+        "average-",
+    ),
 )
 def test_hard_cases_pass(case):
     report = bridge.crosscheck((bridge.MDP if case["kind"] == "mdp" else bridge.LQ)(**case["input"]))
