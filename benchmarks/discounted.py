@@ -46,6 +46,14 @@ def build(workload):
 BRIDGE = Entrant("bridge", build, lambda mdp: bridge.solve(mdp, tol=TOL).value)
 QUANTECON = [quantecon("mpi", k) for k in (100, 20, 5, 400)] + [quantecon("pi"), quantecon("vi")]
 MDPSOLVER = [mdp_solver("mpi", "gs")] + [mdp_solver(name, "standard") for name in ("mpi", "pi", "vi")]
+# The whole field would take an hour on the large models.
+BEST_AT_USUAL_SIZE = {
+    "garnet": quantecon("mpi", 5),
+    "maze": quantecon("mpi", 100),
+    "tandem_queue": quantecon("mpi", 400),
+    "inventory": quantecon("pi"),
+    "pendulum": quantecon("mpi", 100),
+}
 
 
 def working_memory(workload):
@@ -66,8 +74,7 @@ def compare(size):
     for family, parameters in SIZES[size].items():
         workload = FAMILIES[family](**parameters)
         ours = measure(BRIDGE, workload, warm_up, patience=600)
-        # mdpsolver takes nested lists, which the large models are too big for.
-        peers = QUANTECON + MDPSOLVER if size != "large" else [QUANTECON[0], QUANTECON[2], QUANTECON[4]]
+        peers = [BEST_AT_USUAL_SIZE[family]] if size == "large" else QUANTECON + MDPSOLVER
         patience = max(20, 4 * ours.solve)
         if (peer := fastest(peers, workload, warm_up, patience)) is None:
             ratios.append(patience / ours.solve)

@@ -48,7 +48,7 @@ def fastest(entrants: list[Entrant], problem: Any, warm_up: Any, patience: float
     """The entrant with the shortest solve. Each is stopped once it cannot win."""
     best = None
     for entrant in entrants:
-        timing = measure(entrant, problem, warm_up, patience if best is None else 1.3 * best.solve + 0.2)
+        timing = measure(entrant, problem, warm_up, patience if best is None else 1.1 * best.solve + 0.1)
         if timing is not None and (best is None or timing.solve < best.solve):
             best = timing
     return best

@@ -5,6 +5,7 @@ import pytest
 from oracles import ExactMDP, distance, exact, random_model
 
 import bridge
+from bridge.finite import host
 
 METHODS = ["auto", "vi", "pi", "mpi", "gauss-seidel", "prioritized", "lp", "dual-lp"]
 
@@ -15,7 +16,9 @@ def check(solution, oracle, optimum, sign=1):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_bounds_cover_the_best_of_all_policies(seed):
+def test_bounds_cover_the_best_of_all_policies(seed, monkeypatch):
+    if seed % 3:  # rows this short would not otherwise be skipped
+        monkeypatch.setattr(host, "SHORT_ROW", 0)
     model, discount, sign = random_model(seed), [0.0, 0.3, 0.9, 0.99, 0.999][seed % 5], (-1) ** seed
     oracle = ExactMDP(**model, discount=discount)
     optimum = oracle.optimum()

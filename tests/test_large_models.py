@@ -100,7 +100,7 @@ def test_evaluation_and_occupancy_agree_with_sparse_lu(name):
     assert abs(visits - spsolve(matrix.T.tocsc(), initial)).sum() <= 1e-9 / (1 - workload.discount)
 
 
-@pytest.mark.parametrize("name", ["garnet", "inventory", "pendulum"])
+@pytest.mark.parametrize("name", ["garnet", "inventory", "dense inventory"])
 @pytest.mark.parametrize("scale", [1e-45, 1, 1e45])
 def test_skipping_actions_never_changes_a_backup(name, scale):
     workload = MODELS[name]()

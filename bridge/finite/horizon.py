@@ -78,7 +78,7 @@ def _recurse(
             f"{mdp.horizon:,} steps of {mdp.n_states:,} states are more than the {MOST_DENSE_ENTRIES:,} values "
             "that a result may hold. Pass keep='first' for the first step's alone."
         )
-    value, policy = np.empty((steps + 1, mdp.n_states)), np.empty((steps * with_policy, mdp.n_states), np.intp)
+    value, policy = np.empty((steps + 1, mdp.n_states)), np.empty((steps * with_policy, mdp.n_states), np.int32)
     value[-1], error, loss = mdp.terminal, 0.0, 0.0
     for time, stage in backward_recursion(operator_at, ToGo(mdp.signed(mdp.terminal), 0, 0), mdp.horizon, monitor):
         if time < len(value):

@@ -14,33 +14,49 @@ from bridge.finite.sweeper import Sweeper
 from bridge.finite.systems import policy_sweeps
 from bridge.finite.table import Table
 
+SHORT_ROW = 5  # entries
 STRIDE_ENTRIES = 50_000  # what one call should sweep, for its overhead not to matter
 
 
-class HostSweeper(Sweeper):
-    """Also remembers which actions are out of the running, and passes them by."""
+class _Gaps:
+    """How far each pair is known to trail another of its state. A sweep passes by those that still must."""
 
+    def __init__(self, table: Table) -> None:
+        self._table, self._margin = table, 0.0
+        self.gaps, self._moves = np.zeros(table.n_pairs, np.float32), np.empty((2, len(table.reach)))
+        # Skipping narrow rows at random costs as much as computing them, which at least renews their gaps.
+        self._crowd = 0.05 + table.n_states / table.n_pairs if table.width <= 16 else 1.0
+        self._previous: Floats | None = None
+
+    def close(self, value: Floats) -> float:
+        """Allow for the move to ``value``, and return its largest magnitude."""
+        table, previous = self._table, value if self._previous is None else self._previous
+        blocks = table.first_pair, table.reach, table.block_shift
+        size = close_gaps(value, previous, *blocks, self._margin, self._crowd, self.gaps, self._moves)
+        self._previous, self._margin = value, 4 * table.rounding(size, size)
+        return size
+
+
+class HostSweeper(Sweeper):
     def __init__(self, table: Table, discount: float, incumbents: Indices | None = None) -> None:
         super().__init__(table, discount, incumbents)
-        self._gaps, self._moves = np.zeros(table.n_pairs, np.float32), np.empty((2, len(table.reach)))
-        # Skipping rows of this width at random costs as much as computing them, which at least renews their gaps.
-        self._crowd = 0.05 + table.n_states / table.n_pairs if 6 < table.width <= 16 else 1.0
-        self._previous: Floats | None = None
-        self._margin, self._calm = 0.0, False
+        worthwhile = table.n_transitions > SHORT_ROW * table.n_pairs and table.n_pairs > table.n_states
+        self._gaps = _Gaps(table) if worthwhile else None
+        self._calm = False  # whether the policy has all but stopped changing
 
     def _prepare(self, value: Floats) -> float:
-        table, previous = self.table, value if self._previous is None else self._previous
-        blocks = table.first_pair, table.reach, table.block_shift
-        return close_gaps(value, previous, *blocks, self._margin, self._crowd, self._gaps, self._moves)
+        return max(float(value.max()), -float(value.min())) if self._gaps is None else self._gaps.close(value)
 
     def _back_up(self, value: Floats, discount: float, tie: float) -> tuple[Any, ...]:
         table, image, policy = self.table, np.empty(len(value)), np.empty(len(value), np.uint32)
-        # While many actions are still computed, reading the incumbents from the table fetches their neighbours too.
-        held = self._calm and self.selection.chosen is self._incumbents
-        rows = self.selection.rows if held and self.selection.rows is not None else table.rows
-        arguments = table.reward, discount, value, tie, self._incumbents, held, *rows, self._gaps, image, policy
-        parts = run_spans(kernels.sweep, table.spans, *table.structure, *arguments)
-        self._previous, self._margin = value, 4 * tie
+        arguments = *table.structure, table.reward, discount, value, tie, self._incumbents
+        if self._gaps is None:
+            parts = run_spans(kernels.sweep_all, table.spans, *arguments, image, policy)
+        else:
+            # While many actions are still computed, reading incumbents from the table fetches their neighbours too.
+            held = self._calm and self.selection.chosen is self._incumbents
+            rows = self.selection.rows if held and self.selection.rows is not None else table.rows
+            parts = run_spans(kernels.sweep, table.spans, *arguments, held, *rows, self._gaps.gaps, image, policy)
         lows, highs, leasts, mosts, changes = zip(*parts, strict=True)
         self._calm = 250 * sum(changes) < len(value) and discount != 0
         return image, policy, min(lows), max(highs), min(leasts), max(mosts), any(changes)

@@ -88,6 +88,42 @@ def sweep(
 
 
 @kernel
+def sweep_all(
+    start: int,
+    stop: int,
+    first_pair: Indices,
+    starts: Indices,
+    stops: Indices,
+    columns: Indices,
+    data: Floats,
+    reward: Floats,
+    discount: float,
+    value: Floats,
+    tie: float,
+    incumbents: Indices,
+    image: Floats,
+    policy: Indices,
+) -> tuple[float, float, float, float, int]:
+    """`sweep` with every pair computed, for rows so short that tracking their gaps would cost more."""
+    low = least = np.inf
+    high = most = -np.inf
+    changes = 0
+    for state in range(unsigned(start), unsigned(stop)):
+        incumbent = choice = unsigned(incumbents[state])
+        best = kept = -np.inf
+        for pair in range(unsigned(first_pair[state]), unsigned(first_pair[state + unsigned(1)])):
+            q = reward[pair] + discount * expectation(starts[pair], stops[pair], columns, data, value)
+            choice, kept = pair if q > best else choice, q if pair == incumbent else kept
+            best = max(best, q)
+        choice = choice if best > kept + tie else incumbent
+        changes += choice != incumbent
+        image[state], policy[state] = best, choice
+        low, high = min(low, best - value[state]), max(high, best - value[state])
+        least, most = min(least, best), max(most, best)
+    return low, high, least, most, changes
+
+
+@kernel
 def back_up_in_turn(
     start: int,
     stop: int,
