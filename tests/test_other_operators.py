@@ -191,3 +191,18 @@ def test_soft_policy_iteration_on_a_slow_chain():
 def test_conflicting_options(call, message):
     with pytest.raises(bridge.ModelError, match=message):
         call()
+
+
+@pytest.mark.parametrize("discount", [0.5, 1])
+def test_an_unused_penalty_does_not_loosen_rtdp(discount):
+    rows = [
+        (0, "jump", 3, 1, 0),
+        (3, "jump", 2, 1, 1e15),
+        (0, "walk", 1, 1, 1),
+        (1, "walk", 2, 0.5, 1),
+        (1, "walk", 0, 0.5, 1),
+    ]
+    solution = bridge.solve(
+        MDP.from_transitions(rows, payoff="cost", discount=discount, goal=[2], initial={0: 1}), "rtdp"
+    )
+    assert abs(solution.value[0] - (1 + discount) / (1 - discount**2 / 2)) <= solution.error_bound <= 4e-9

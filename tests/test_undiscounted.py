@@ -245,3 +245,21 @@ def test_plateaus_change_no_answer(seed, monkeypatch):
     test_total_until_a_goal(seed)
     test_total_without_a_goal(seed)
     test_reach_probability(seed)
+
+
+@pytest.mark.parametrize("penalty", [1e12, 1e20])
+def test_an_unused_penalty_does_not_loosen_the_gain(penalty):
+    rows = [(0, "go", 1, 1, 0), (0, "wait", 0, 1, -penalty), (1, "go", 1, 1, 1), (1, "wait", 1, 1, -penalty)]
+    solution = bridge.solve(MDP.from_transitions(rows, average=True))
+    assert abs(solution.gain - 1).max() <= solution.error_bound <= 1e-9
+    np.testing.assert_allclose(solution.value, [-1, 0], atol=1e-9)
+
+
+def test_a_chain_too_slow_for_its_distribution_is_refused():
+    def flicker(chance):
+        return MDP([[[1 - chance, chance]], [[3 * chance, 1 - 3 * chance]]], 0, average=True)
+
+    np.testing.assert_allclose(bridge.stationary_distribution(flicker(1e-7), [0, 0]), [0.75, 0.25], atol=1e-7)
+    for chance in (1e-12, 1e-20):
+        with pytest.raises(bridge.ConvergenceError, match="too many for float64"):
+            bridge.stationary_distribution(flicker(chance), [0, 0])

@@ -18,10 +18,11 @@ from bridge.finite.results import BracketedSolution
 from bridge.finite.sweeper import require_representable
 from bridge.finite.table import Table
 from bridge.finite.undiscounted.shortest_path import Answer, residual_of, solve_within
-from bridge.finite.undiscounted.solvers import naming_cycles
+from bridge.finite.undiscounted.solvers import naming_cycles, payoff_scale
 from bridge.finite.undiscounted.total import Reduction
 
 ENTRIES_PER_BATCH = 200_000
+UNDERFLOW = 1e-290  # where rounding stops being relative
 
 
 class Bracket(NamedTuple):
@@ -47,17 +48,15 @@ class Trials:
             np.random.default_rng(seed),
             1 + ENTRIES_PER_BATCH * table.n_states // table.n_transitions,
         )
-        self._rounding: float | None = None
         self._idle = 0
 
     def backup(self, value: Bracket) -> Batch:
         table, origins = self._table, self._origins
-        if self._rounding is None:
-            require_representable(size := float(max(abs(value.lower).max(), abs(value.upper).max())))
-            self._rounding = 2 * table.rounding(size, size)
+        # Rounding is taken pair by pair, so that a penalty far from the best path does not hold the bounds apart.
+        rounding = 1.01 * ROUNDOFF * (2 * table.width + 18), table.reward_error + 1e-300
         enough = 1.9 * self._measure(value)[1]
         work = self._random.random(self._steps), np.empty(self._steps, np.uint32)
-        arguments = *table.structure, table.reward, self._discount, origins, *value, self._rounding, enough, *work
+        arguments = *table.structure, table.reward, self._discount, origins, *value, *rounding, enough, *work
         self._idle = 0 if run_trials(*arguments) else self._idle + 1
         error, tolerance = self._measure(value)
         return Batch(value, error, error <= tolerance or self._idle > 20)
@@ -66,7 +65,7 @@ class Trials:
         lower, upper = value.lower[self._origins], value.upper[self._origins]
         size = max(float(lower.max()), -float(upper.min()), 0.0)
         error = float((upper - lower + 2 * ROUNDOFF * (abs(lower) + abs(upper))).max()) / 2 * SAFETY
-        return error, self._tol or DEFAULT_RELATIVE_TOLERANCE * size
+        return error, self._tol or max(DEFAULT_RELATIVE_TOLERANCE * size, UNDERFLOW)
 
 
 def solve_by_trials(mdp: MDP, monitor: Monitor, seed: int = 0) -> BracketedSolution:
@@ -82,8 +81,12 @@ def solve_by_trials(mdp: MDP, monitor: Monitor, seed: int = 0) -> BracketedSolut
         return BracketedSolution(*common, mdp.actions_of(low.policy), 2 * batch.error, lower, upper)
 
     monitor.present = present
+    require_representable(float(max(abs(start.lower).max(), abs(start.upper).max())))
     trials = Trials(table, mdp.discount, origins, monitor.settings.tol, as_count(seed, "seed"))
     batch = value_iteration(trials, start, monitor)
+    size = float(abs(batch.image.lower[origins] + batch.image.upper[origins]).max()) / 2
+    if monitor.settings.tol is None and batch.error > max(1e-6 * size, 1e-6 * payoff_scale(mdp), UNDERFLOW):
+        monitor.fail("its bounds stopped moving", "Use method='auto'.")
     return monitor.accept(present(batch), batch.error)
 
 
@@ -107,7 +110,7 @@ def _until_goal(mdp: MDP, origins: Indices, monitor: Monitor) -> Setup:
     with naming_cycles(mdp, mdp.table):
         reduction = Reduction(Graph(mdp.table), mdp.goal_indices if len(mdp.goal_indices) else None, monitor)
     table, terminal, zeros = reduction.table, reduction.terminal, np.zeros(reduction.table.n_states)
-    _, policy = reduction.reduced.paths(np.flatnonzero(terminal), np.ones(table.n_pairs, bool))
+    _, policy = reduction.reduced.paths(np.flatnonzero(terminal), np.ones(table.n_pairs, bool), table.reward)
     # With a margin off every step, a solution to within that margin is one that the policy's backup raises.
     chain, margin = table.chain(policy), -1e-3 * float(table.reward[policy].min())
     direct = solve_within(replace(chain, reward=chain.reward - margin * ~terminal), terminal, margin, monitor)

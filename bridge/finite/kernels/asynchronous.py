@@ -20,10 +20,16 @@ def best_pair(
     reward: Floats,
     discount: float,
     value: Floats,
+    nudge: float,
 ) -> tuple[float, int]:
+    """The best Q value and its pair, with each Q value moved by ``nudge`` times the size of its terms."""
     best, choice = -np.inf, 0
     for pair in range(first_pair[state], first_pair[state + 1]):
         q = reward[pair] + discount * expectation(starts[pair], stops[pair], columns, data, value)
+        terms = abs(reward[pair])
+        for k in range(starts[pair], stops[pair] if nudge else starts[pair]):
+            terms += data[k] * abs(value[columns[k]])
+        q += nudge * terms
         if q > best:
             best, choice = q, signed(pair)
     return best, choice
@@ -54,7 +60,7 @@ def prioritise(
     while heap and budget and -heap[0][0] > threshold:
         urgency, state = heapq.heappop(heap)
         if -urgency == queued[state]:
-            best, _ = best_pair(state, first_pair, starts, stops, columns, data, reward, discount, value)
+            best, _ = best_pair(state, first_pair, starts, stops, columns, data, reward, discount, value, 0.0)
             move, value[state], budget = abs(best - value[state]), best, budget - 1
             priority[state] = queued[state] = 0
             for k in range(first_arrival[state], first_arrival[state + 1]):
@@ -78,6 +84,7 @@ def run_trials(
     lower: Floats,
     upper: Floats,
     policy: Indices,
+    nudge: float,
     rounding: float,
     enough: float,
     random: Floats,
@@ -86,7 +93,7 @@ def run_trials(
     """Bounded RTDP, until ``random`` is used up. Return whether any bound moved.
 
     A trial follows the best action under ``upper`` to a successor drawn by its share of the gap, and then backs up
-    its path in reverse. Each backup is moved outwards by ``rounding``, so the bounds stay bounds.
+    its path in reverse. Each backup is moved outwards by ``nudge`` and ``rounding``, so the bounds stay bounds.
     """
     drawn, moved = 0, False
     while drawn < random.size:
@@ -98,7 +105,7 @@ def run_trials(
             return True
         while drawn < random.size and length < path.size:
             path[length], length, drawn = state, length + 1, drawn + 1
-            best, pair = best_pair(state, first_pair, starts, stops, columns, data, reward, discount, upper)
+            best, pair = best_pair(state, first_pair, starts, stops, columns, data, reward, discount, upper, nudge)
             if best + rounding < upper[state]:
                 upper[state], moved = best + rounding, True
             ahead = 0.0
@@ -112,10 +119,10 @@ def run_trials(
                 if (ahead := ahead - data[k] * (upper[state] - lower[state])) < 0:
                     break
         for state in path[:length][::-1]:
-            best, _ = best_pair(state, first_pair, starts, stops, columns, data, reward, discount, upper)
+            best, _ = best_pair(state, first_pair, starts, stops, columns, data, reward, discount, upper, nudge)
             if best + rounding < upper[state]:
                 upper[state], moved = best + rounding, True
-            best, pair = best_pair(state, first_pair, starts, stops, columns, data, reward, discount, lower)
+            best, pair = best_pair(state, first_pair, starts, stops, columns, data, reward, discount, lower, -nudge)
             if best - rounding > lower[state]:
                 lower[state], policy[state], moved = best - rounding, pair, True
     return moved

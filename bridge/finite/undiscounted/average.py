@@ -69,12 +69,11 @@ def _optimal_gain(table: Table, method: Method, monitor: Monitor) -> _Settling:
     for side, stop_reward in ((-1, gains.low), (1, gains.high)):
         reward = np.zeros(quotient.table.n_pairs)
         reward[quotient.table.first_pair[1 : components.total + 1]] = stop_reward
-        aside = monitor.aside(
-            tol=monitor.settings.tol / 4 if monitor.settings.tol else 1e-13 * float(abs(stop_reward).max()) or None
-        )
-        answer = solve_past_plateaus(
-            Graph(replace(quotient.table, reward=reward)), quotient.terminal, by_policy_iteration, value, aside
-        )
+        graph = Graph(replace(quotient.table, reward=reward))
+        if not ends:  # a first pass finds the scale, which a penalty that is never paid must not set
+            value = solve_past_plateaus(graph, quotient.terminal, by_policy_iteration, value, monitor.aside()).value
+        tol = monitor.settings.tol / 4 if monitor.settings.tol else 1e-13 * float(abs(value).max()) or None
+        answer = solve_past_plateaus(graph, quotient.terminal, by_policy_iteration, value, monitor.aside(tol=tol))
         ends.append(((value := answer.value) + side * answer.error)[quotient.node])
     low, high = np.maximum(ends[0], gains.low.min()), np.minimum(ends[1], gains.high.max())
     gain, error = (low + high) / 2, float((high - low).max()) / 2

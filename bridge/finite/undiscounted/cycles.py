@@ -12,8 +12,7 @@ from bridge.finite.refinement import advantages_over
 from bridge.finite.table import Table
 from bridge.finite.undiscounted.gains import solve_components
 from bridge.finite.undiscounted.iteration import by_policy_iteration
-from bridge.finite.undiscounted.quotient import merge
-from bridge.finite.undiscounted.shortest_path import solve_shortest_path
+from bridge.finite.undiscounted.walks import longest_walk
 
 
 class BadCycle(Exception):
@@ -71,11 +70,7 @@ def level_cycles(graph: Graph, enabled: Flags, monitor: Monitor, *, must_end: bo
     ended[roots] = True
     walk = table.chain(graph.paths(np.flatnonzero(ended), level.inside)[1])
     dropped = float((abs(advantage) + error)[level.inside].max())
-    no_components = Graph(walk).end_components(np.zeros(walk.n_pairs, bool))
-    steps = merge(replace(walk, reward=-np.ones(walk.n_pairs)), ~ended, ended, no_components, None)
-    start = np.zeros(steps.table.n_states)
-    length = solve_shortest_path(steps.table, steps.terminal, by_policy_iteration, start, monitor.aside())
-    drift = dropped * (length.error - float(length.value.min()))
+    drift = dropped * longest_walk(walk, ended, monitor)
 
     advantage, error = advantages_over(table, 1.0, potential)
     touched = (table.expectations((level.of_state >= 0).astype(float)) > 0) | (level.of_state >= 0)[owner]

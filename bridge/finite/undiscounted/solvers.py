@@ -75,20 +75,20 @@ def accepted(result: R, monitor: Monitor) -> R:
     if (
         monitor.settings.tol is None
         and result.error_bound > 1e-3 * size
-        and result.error_bound > 1e-6 * _payoff_scale(result.mdp)
+        and result.error_bound > 1e-6 * payoff_scale(result.mdp)
     ):
         raise ConvergenceError(
-            f"The chain mixes too slowly for float64: the proved error is {result.error_bound:.3g}. Use a discount, "
-            "or pass a tol that allows this. The result is this exception's `best`.",
+            f"Some near-optimal policy takes too many steps for float64: the proved error is {result.error_bound:.3g}. "
+            "Use a discount just below 1, or a small cost in every step. The result is this exception's `best`.",
             result,
         )
     return monitor.accept(result, result.error_bound)
 
 
-def _payoff_scale(mdp: MDP) -> float:
-    """The size of a typical payoff, for judging the error of an answer that is zero."""
+def payoff_scale(mdp: MDP) -> float:
+    """The smallest payoff, for judging the error of an answer that is zero."""
     sizes = abs(mdp.table.reward[mdp.table.reward != 0])
-    return float(np.median(sizes)) if len(sizes) else 0.0
+    return float(sizes.min()) if len(sizes) else 0.0
 
 
 @contextmanager

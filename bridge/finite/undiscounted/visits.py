@@ -11,8 +11,10 @@ from bridge.finite.rows import Rows
 from bridge.finite.selection import Selection
 from bridge.finite.table import Table
 from bridge.finite.undiscounted.iteration import LEAST_LEAK, USUAL_LEAK
+from bridge.finite.undiscounted.walks import longest_walk
 
 MOST_ROUNDS = 60
+MOST_STEPS = 1e9
 
 
 def visits_and_limit(chain: Table, start: Floats, monitor: Monitor) -> tuple[Floats, Floats]:
@@ -23,6 +25,13 @@ def visits_and_limit(chain: Table, start: Floats, monitor: Monitor) -> tuple[Flo
     mass = np.bincount(classes[recurrent], (start + visits @ matrix)[recurrent])
     limit = _balance(matrix, recurrent, np.zeros(len(start)), recurrent / recurrent.sum(), monitor)
     limit[recurrent] *= (mass / mass.sum() / np.bincount(classes[recurrent], limit[recurrent]))[classes[recurrent]]
+    # A residual of the size of rounding is amplified by the time that it takes to reach each class's busiest state.
+    by_share = np.flatnonzero(recurrent)[np.argsort(-limit[recurrent], kind="stable")]
+    busiest = np.isin(np.arange(len(start)), by_share[np.unique(classes[by_share], return_index=True)[1]])
+    if not longest_walk(chain, busiest, monitor) <= MOST_STEPS:
+        monitor.fail(
+            f"the chain takes over {MOST_STEPS:g} steps to mix or to end, too many for float64", "Use a discount."
+        )
     visits[recurrent] = np.where(mass[classes[recurrent]] > 0, np.inf, 0)
     return visits, limit
 
