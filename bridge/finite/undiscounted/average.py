@@ -65,7 +65,8 @@ def _optimal_gain(table: Table, method: Method, monitor: Monitor) -> _Settling:
     # intervals are solved for.
     free_moves = replace(table, reward=np.zeros(table.n_pairs), reward_error=0.0)
     quotient = merge(free_moves, everything, np.zeros(table.n_states, bool), components, gains.low)
-    value, ends = np.zeros(quotient.table.n_states), []
+    value = np.zeros(quotient.table.n_states)
+    ends: list[Floats] = []
     for side, stop_reward in ((-1, gains.low), (1, gains.high)):
         reward = np.zeros(quotient.table.n_pairs)
         reward[quotient.table.first_pair[1 : components.total + 1]] = stop_reward
