@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bridge.api.calls import evaluate
-from bridge.core.arrays import ROUNDOFF, Floats
+from bridge.core.arrays import ROUNDOFF, Floats, largest_finite
 from bridge.core.text import counted
 from bridge.finite.mdp import MDP, alike
 from bridge.finite.results import Evaluation
@@ -35,8 +35,7 @@ class Ensemble:
 
     @property
     def error_bound(self) -> float:
-        values = self.values
-        averaging = (len(values) + 2) * ROUNDOFF * float(abs(values).max(where=np.isfinite(values), initial=0))
+        averaging = (len(self.evaluations) + 2) * ROUNDOFF * largest_finite(self.values)
         return max(result.error_bound for result in self.evaluations) + averaging
 
     def __repr__(self) -> str:

@@ -70,6 +70,11 @@ def at_time(per_step: Any, t: object) -> Any:
     return per_step[time]
 
 
+def largest_finite(numbers: Floats) -> float:
+    """The largest magnitude, leaving out the infinities of dead ends."""
+    return float(abs(numbers).max(where=np.isfinite(numbers), initial=0))
+
+
 def first_true(flags: Flags) -> tuple[int, ...] | None:
     """The position of the first true entry, if there is one."""
     if not flags.any():

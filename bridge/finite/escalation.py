@@ -65,7 +65,7 @@ class Escalation:
             solution, span = self._sweeps(rows, given, target, slow=SLOW_SWEEP)
             if span <= target or self.monitor.out_of_time():
                 return solution
-            self.level = self.highest if self.highest == Level.DIRECT and suits_dense_lu(rows) else Level.INCOMPLETE_LU
+            self.level = Level.DIRECT if self.highest == Level.DIRECT and suits_dense_lu(rows) else Level.INCOMPLETE_LU
         if self.level == Level.DIRECT:
             return solve_directly(rows, self.discount, given, self.monitor)
         most = ROUGH_STEPS if rough else max(LEAST_STEPS, -STEPS_PER_DIGIT * math.log10(target))

@@ -109,13 +109,12 @@ def _until_goal(mdp: MDP, origins: Indices, monitor: Monitor) -> Setup:
         raise ModelError("With no discount, method 'rtdp' needs costs of at least 0, or rewards of at most 0.")
     with naming_cycles(mdp, mdp.table):
         reduction = Reduction(Graph(mdp.table), mdp.goal_indices if len(mdp.goal_indices) else None, monitor)
-    table, terminal, zeros = reduction.table, reduction.terminal, np.zeros(reduction.table.n_states)
+    table, terminal = reduction.table, reduction.terminal
     _, policy = reduction.reduced.paths(np.flatnonzero(terminal), np.ones(table.n_pairs, bool), table.reward)
     # With a margin off every step, a solution to within that margin is one that the policy's backup raises.
     chain, margin = table.chain(policy), -1e-3 * float(table.reward[policy].min())
     direct = solve_within(replace(chain, reward=chain.reward - margin * ~terminal), terminal, margin, monitor)
     if direct is None or residual_of(direct) > margin:
         monitor.fail("it found no first lower bound", "Use method='auto'.")
-    lower = direct.source
     origins = origins if reduction.quotient is None else reduction.quotient.node[origins]
-    return table, Bracket(lower, zeros.copy(), policy), origins, reduction.lift
+    return table, Bracket(direct.source, np.zeros(table.n_states), policy), origins, reduction.lift

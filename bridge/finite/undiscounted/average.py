@@ -15,6 +15,7 @@ from bridge.finite.undiscounted.gains import Gains, solve_components
 from bridge.finite.undiscounted.iteration import Method, by_policy_iteration
 from bridge.finite.undiscounted.plateaus import solve_past_plateaus
 from bridge.finite.undiscounted.quotient import merge
+from bridge.finite.undiscounted.shortest_path import Answer
 from bridge.finite.undiscounted.total import optimal_total
 
 
@@ -48,37 +49,41 @@ def optimal_average(table: Table, method: Method, monitor: Monitor) -> Average:
 
 
 def _optimal_gain(table: Table, method: Method, monitor: Monitor) -> _Settling:
-    everything = np.ones(table.n_pairs, bool)
-    components = Graph(table).end_components(everything)
+    components = Graph(table).end_components(np.ones(table.n_pairs, bool))
     gains = solve_components(table, components, method, monitor)
-    if components.inside.all() or gains.high.max() - gains.low.min() <= 2 * (gains.high - gains.low).max():
-        of_state = components.of_state if components.inside.all() else np.zeros(table.n_states, int)
-        low, high = (
-            (gains.low, gains.high)
-            if components.inside.all()
-            else (gains.low.min(keepdims=True), gains.high.max(keepdims=True))
-        )
-        gain, error = ((low + high) / 2)[of_state], float((high - low).max()) / 2
-        return _Settling(gain, (error + 2 * ROUNDOFF * float(abs(gain).max())) * SAFETY, components, gains)
+    if components.inside.all():
+        low, high, roundoffs = gains.low[components.of_state], gains.high[components.of_state], 2
+    elif gains.high.max() - gains.low.min() <= 2 * (gains.high - gains.low).max():  # all gain alike
+        low, high, roundoffs = np.full(table.n_states, gains.low.min()), np.full(table.n_states, gains.high.max()), 2
+    else:
+        (low, high), roundoffs = _gain_of_settling(table, components, gains, monitor), 4
+    gain, error = (low + high) / 2, float((high - low).max()) / 2
+    return _Settling(gain, (error + roundoffs * ROUNDOFF * float(abs(gain).max())) * SAFETY, components, gains)
 
-    # Settle where it pays best. A component that is surely left must not pass on its error, so both ends of the
-    # intervals are solved for.
+
+def _gain_of_settling(table: Table, components: EndComponents, gains: Gains, monitor: Monitor) -> tuple[Floats, Floats]:
+    """Bound each state's gain from settling where it pays best.
+
+    A component that is surely left must not pass on its error, so both ends of the intervals are solved for.
+    """
     free_moves = replace(table, reward=np.zeros(table.n_pairs), reward_error=0.0)
-    quotient = merge(free_moves, everything, np.zeros(table.n_states, bool), components, gains.low)
-    value = np.zeros(quotient.table.n_states)
-    ends: list[Floats] = []
-    for side, stop_reward in ((-1, gains.low), (1, gains.high)):
+    quotient = merge(free_moves, np.ones(table.n_pairs, bool), np.zeros(table.n_states, bool), components, gains.low)
+
+    def solve(stop_reward: Floats, start: Floats, tol: float | None) -> Answer:
         reward = np.zeros(quotient.table.n_pairs)
         reward[quotient.table.first_pair[1 : components.total + 1]] = stop_reward
         graph = Graph(replace(quotient.table, reward=reward))
-        if not ends:  # a first pass finds the scale, which a penalty that is never paid must not set
-            value = solve_past_plateaus(graph, quotient.terminal, by_policy_iteration, value, monitor.aside()).value
-        tol = monitor.settings.tol / 4 if monitor.settings.tol else 1e-13 * float(abs(value).max()) or None
-        answer = solve_past_plateaus(graph, quotient.terminal, by_policy_iteration, value, monitor.aside(tol=tol))
-        ends.append(((value := answer.value) + side * answer.error)[quotient.node])
-    low, high = np.maximum(ends[0], gains.low.min()), np.minimum(ends[1], gains.high.max())
-    gain, error = (low + high) / 2, float((high - low).max()) / 2
-    return _Settling(gain, (error + 4 * ROUNDOFF * float(abs(gain).max())) * SAFETY, components, gains)
+        return solve_past_plateaus(graph, quotient.terminal, by_policy_iteration, start, monitor.aside(tol=tol))
+
+    def refine(stop_reward: Floats, start: Floats) -> Answer:
+        tol = monitor.settings.tol
+        return solve(stop_reward, start, tol / 4 if tol else 1e-13 * float(abs(start).max()) or None)
+
+    # A first pass finds the scale, which a penalty that is never paid must not set.
+    lower = refine(gains.low, solve(gains.low, np.zeros(quotient.table.n_states), None).value)
+    upper = refine(gains.high, lower.value)
+    low, high = (lower.value - lower.error)[quotient.node], (upper.value + upper.error)[quotient.node]
+    return np.maximum(low, gains.low.min()), np.minimum(high, gains.high.max())
 
 
 def _best_way_to_settle(table: Table, settling: _Settling, monitor: Monitor) -> tuple[Floats, Indices]:

@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import numpy as np
-
-from bridge.core.arrays import Indices
+from bridge.core.arrays import Indices, largest_finite
 from bridge.core.errors import ConvergenceError, NoSolutionError
 from bridge.core.monitor import Monitor
 from bridge.finite.graph import Graph
@@ -50,9 +48,10 @@ def evaluate_total(method: Method, mdp: MDP, policy: Any, monitor: Monitor, warm
     if not len(mdp.goal_indices):
         # A mixture whose payoffs cancel on average is not free: the running sum is a random walk.
         swings = (table.reward == 0) & (chosen @ abs(mdp.table.reward) > 0)
-        if swings.any() and (endless := Graph(table).end_components(table.reward == 0).inside)[swings].any():
+        graph = Graph(table)
+        if swings.any() and (endless := graph.end_components(table.reward == 0).inside)[swings].any():
             with naming_cycles(mdp, table):
-                raise BadCycle("balances", Graph(table).cycle_through(int((swings & endless).argmax()), endless))
+                raise BadCycle("balances", graph.cycle_through(int((swings & endless).argmax()), endless))
     return _total(mdp, table, method, monitor, present, warm_start)
 
 
@@ -70,8 +69,7 @@ def evaluate_average(method: Method, mdp: MDP, policy: Any, monitor: Monitor) ->
 
 def accepted(result: R, monitor: Monitor) -> R:
     """By default the float64 floor is accepted, but not one that leaves hardly a digit."""
-    numbers = getattr(result, "gain", result.value)
-    size = float(abs(numbers).max(where=np.isfinite(numbers), initial=0))
+    size = largest_finite(getattr(result, "gain", result.value))
     if (
         monitor.settings.tol is None
         and result.error_bound > 1e-3 * size

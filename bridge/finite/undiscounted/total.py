@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bridge.core.arrays import ROUNDOFF, Floats, Indices
+from bridge.core.arrays import ROUNDOFF, Floats, Indices, largest_finite
 from bridge.core.monitor import Monitor
 from bridge.finite.bellman import SAFETY
 from bridge.finite.graph import Graph
@@ -96,12 +96,10 @@ def optimal_total(
             name, answer = "dijkstra", _by_dijkstra(graph, goal)
         else:
             name, answer = "topological", solve_in_order(table, goal, monitor.settings.tol)
-        if answer is not None:
-            size = float(abs(answer.value).max(where=answer.value > -np.inf, initial=0))
-            if answer.error <= tolerance_for(size, monitor):
-                monitor.method, monitor.present = name, present
-                monitor.record(answer)
-                return answer
+        if answer is not None and answer.error <= tolerance_for(largest_finite(answer.value), monitor):
+            monitor.method, monitor.present = name, present
+            monitor.record(answer)
+            return answer
     reduction = Reduction(graph, goal, monitor, check_cycles=check_cycles)
     if present is not None:
         monitor.present = lambda backup: present(reduction.lift(backup))
@@ -115,6 +113,6 @@ def _by_dijkstra(graph: Graph, goal: Indices) -> Answer:
     """Each addition on a path rounds by one roundoff of the whole, and no best path visits a state twice."""
     table = graph.table
     distance, policy = graph.paths(goal, np.ones(table.n_pairs, bool), table.reward)
-    require_representable(longest := float(distance.max(where=distance < np.inf, initial=0)))
+    require_representable(longest := largest_finite(distance))
     error = (1.01 * ROUNDOFF * (table.n_states + 4) * longest + table.n_states * table.reward_error) * SAFETY
     return Answer(-distance, policy, error, 2 * error)
