@@ -2,10 +2,12 @@
 
 from fractions import Fraction
 
+import gymnasium
 import numpy as np
 import pytest
 import storm_models
 import workloads
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from oracles import ExactMDP, distance, exact, exact_solve, hard_cases, reference
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -263,3 +265,43 @@ def test_a_chain_too_slow_for_its_distribution_is_refused():
     for chance in (1e-12, 1e-20):
         with pytest.raises(bridge.ConvergenceError, match="too many for float64"):
             bridge.stationary_distribution(flicker(chance), [0, 0])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_rare_moves_and_mixed_signs(seed):
+    rng = np.random.default_rng(seed)
+    S, A = rng.integers(2, 6), rng.integers(1, 3)
+    P = rng.random((S, A, S)) * 10.0 ** rng.choice([0, 0, -9, -20, -70], (S, A, S))
+    P[:, :, -1] *= 1e-14
+    P[:, :, 0] += 1e-3 * rng.random()
+    P /= P.sum(axis=2, keepdims=True)
+    is_goal, reward = np.arange(S) == S - 1, rng.choice([-3.0, -2, -1, 0, 1], (S, A))
+    P[-1], reward[-1] = is_goal, 0
+    reward = reward - (1 if seed % 2 else 0) * ~is_goal[:, None]
+    oracle = ExactMDP(P, reward, 1)
+    optimum = np.max([Chain(oracle, policy).total(is_goal) for policy in oracle.policies()], axis=0)
+    solution = bridge.solve(MDP(P, reward, discount=1, goal=[S - 1]))
+    assert within(solution.value, optimum, solution.error_bound)
+    assert solution.error_bound <= 1e-9 * abs(optimum).max()
+    assert (Chain(oracle, solution.policy).total(is_goal) >= optimum - Fraction(solution.policy_loss_bound)).all()
+
+
+def test_a_valley_that_takes_1e40_steps_to_leave():
+    """Both ends are uphill, and the chance of winning is the gambler's ruin formula."""
+    size = 91
+    up = np.where(np.arange(size) < size // 2, 0.875, 0.125)[:, None] + [0, 2.0**-10]
+    P, inner = np.zeros((size, 2, size)), np.arange(1, size - 1)
+    P[inner, :, inner + 1], P[inner, :, inner - 1], P[0, :, 0], P[-1, :, -1] = up[inner], 1 - up[inner], 1, 1
+    odds = np.cumsum(np.cumprod([Fraction(1), *((1 - p) / p for p in exact(up[inner, 1]))]))
+    chance = bridge.reach_probability(MDP(P, np.zeros(size), discount=1), target=[size - 1])
+    assert distance(chance.value, np.append(0, odds / odds[-1])) <= chance.error_bound <= 1e-9
+    assert (chance.policy[inner] == 1).all()
+
+
+def test_a_large_lake_on_which_the_best_policy_dawdles():
+    lake = gymnasium.make("FrozenLake-v1", desc=generate_random_map(50, 0.9, seed=1))
+    mdp = bridge.from_gymnasium(lake, discount=1)
+    solution, hurried = bridge.solve(mdp), bridge.solve(bridge.from_gymnasium(lake, discount=1 - 1e-9))
+    assert solution.error_bound <= 1e-9
+    assert (hurried.value <= solution.value + 1e-8).all()
+    np.testing.assert_allclose(bridge.evaluate(mdp, solution.policy).value, solution.value, atol=2e-9, rtol=0)

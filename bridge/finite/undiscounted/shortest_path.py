@@ -18,10 +18,17 @@ from bridge.finite.bellman import DEFAULT_RELATIVE_TOLERANCE, SAFETY
 from bridge.finite.refinement import advantages_over
 from bridge.finite.sweeper import Sweep
 from bridge.finite.table import Table
+from bridge.finite.undiscounted.decimals import bound_in_decimals, rounding_share
 from bridge.finite.undiscounted.iteration import Method, Residual, UndiscountedBellman, by_policy_iteration
 
 GUESSED_STEPS = 1e4  # until the end, for choosing a first accuracy
 MOST_ROUNDS, MOST_SIDE_ITERATIONS = 8, 300
+MOST_UNMOVED = 4  # evaluations that leave the whole margin in the residual, after which the policy is too slow
+BRIEF_OPERATIONS, MOST_OPERATIONS = 3e6, 1e9  # in decimals: about a second, and five minutes
+
+
+class Dawdling(Exception):
+    """Some near-optimal policy takes more steps than a margin for float64's rounding can bear."""
 
 
 class Answer(NamedTuple):
@@ -53,6 +60,30 @@ def solve_shortest_path(table: Table, terminal: Flags, method: Method, value: Fl
     least_cost = -float(table.reward.max(where=moving, initial=-np.inf)) * (1 - 8 * ROUNDOFF) - table.reward_error
     judge = partial(_judge, least_cost, monitor)
     best = answer_of(method(UndiscountedBellman(table, judge, terminal), value, monitor))
+    best = _bracket_in_rounds(table, terminal, moving, best, monitor)
+    size = float(abs(best.value).max())
+    tolerance, floor = tolerance_for(size, monitor), 2 * rounding_share(table) * size
+    if best.error <= max(tolerance, floor):
+        return best
+    needed = best.error > 1e-6 * size or (monitor.settings.tol or 0) > floor
+    operations = (MOST_OPERATIONS if monitor.seconds_left == math.inf else math.inf) if needed else BRIEF_OPERATIONS
+    least_reward = float(abs(table.reward).min(where=table.reward != 0, initial=np.inf))
+    aim = 1e-3 * min(tolerance or math.inf, DEFAULT_RELATIVE_TOLERANCE * least_reward, 1.0) or 1e-320
+    if (bounds := bound_in_decimals(table, terminal, best.policy, aim, operations, monitor)) is None:
+        return best
+    monitor.record(found := between(0.0, bounds.lower, bounds.upper, bounds.policy))
+    return min(best, found, key=lambda answer: answer.error)
+
+
+def between(base: Floats | float, lower: Floats, upper: Floats, policy: Indices) -> Answer:
+    """The answer halfway between two proved corrections to ``base``."""
+    value, width = base + (upper + lower) / 2, float((upper - lower).max())
+    rounding = 2 * ROUNDOFF * float((abs(value) + abs(upper) + abs(lower)).max())
+    return Answer(value, policy, (width / 2 + rounding) * SAFETY, (width + rounding) * SAFETY)
+
+
+def _bracket_in_rounds(table: Table, terminal: Flags, moving: Flags, best: Answer, monitor: Monitor) -> Answer:
+    """Narrow the margin until the answer meets the tolerance, or stops improving."""
     value, margin, needed = best.value, math.inf, 0.0
     for _ in range(MOST_ROUNDS):
         size = float(abs(value).max())
@@ -60,7 +91,11 @@ def solve_shortest_path(table: Table, terminal: Flags, method: Method, value: Fl
             break
         monitor.enforce_limits()
         margin = max(min(margin, tolerance / GUESSED_STEPS / 4), needed, 1e-6 * ROUNDOFF * size)
-        if (bracket := _bracket(table, terminal, moving, value, margin, monitor)) is None:
+        try:
+            bracket = _bracket(table, terminal, moving, value, margin, monitor)
+        except Dawdling:
+            break
+        if bracket is None:
             margin, needed = margin / 1e3, 0.0
             continue
         found, residual = bracket
@@ -104,9 +139,7 @@ def _bracket(
     lowered = replace(raised, reward=advantage - slack).chain(upper.policy)
     if (lower := solve_within(lowered, terminal, margin, monitor)) is None:
         return None
-    value, width = value + (upper.source + lower.source) / 2, float((upper.source - lower.source).max())
-    rounding = 2 * ROUNDOFF * float((abs(value) + abs(upper.source) + abs(lower.source)).max())
-    answer = Answer(value, upper.policy, (width / 2 + rounding) * SAFETY, width * SAFETY)
+    answer = between(value, lower.source, upper.source, upper.policy)
     return answer, max(residual_of(upper), residual_of(lower))
 
 
@@ -117,7 +150,18 @@ def residual_of(sweep: Sweep) -> float:
 
 def solve_within(table: Table, terminal: Flags, margin: float, monitor: Monitor) -> Sweep | None:
     """A sweep whose residual is within the margin or is rounding, or None if the table seems to have no solution."""
-    operator = UndiscountedBellman(table, lambda _: (math.inf, margin / 2), terminal)
+    unmoved, last_size = 0, 0.0
+
+    def judge(sweep: Sweep) -> tuple[float, float]:
+        nonlocal unmoved, last_size
+        size, span = max(sweep.most, -sweep.least), sweep.high - sweep.low
+        unmoved += span > margin / 2 and size - last_size > 1e8 * span
+        if unmoved > MOST_UNMOVED:
+            raise Dawdling
+        last_size = size
+        return math.inf, margin / 2
+
+    operator = UndiscountedBellman(table, judge, terminal)
     try:
         aside = monitor.aside(MOST_SIDE_ITERATIONS)
         sweep = by_policy_iteration(operator, np.zeros(table.n_states), aside, exact=True, started=True).sweep

@@ -6,13 +6,13 @@ the optimum. If a policy's backup raises another, then the policy ends and is wo
 
 import numpy as np
 
-from bridge.core.arrays import ROUNDOFF, Indices
-from bridge.finite.bellman import DEFAULT_RELATIVE_TOLERANCE, SAFETY
+from bridge.core.arrays import Indices
+from bridge.finite.bellman import DEFAULT_RELATIVE_TOLERANCE
 from bridge.finite.kernels.graph import number_components
 from bridge.finite.kernels.threads import MOST_WORK
 from bridge.finite.kernels.topological import bracket_in_order
 from bridge.finite.table import Table
-from bridge.finite.undiscounted.shortest_path import GUESSED_STEPS, Answer
+from bridge.finite.undiscounted.shortest_path import GUESSED_STEPS, Answer, between
 
 MOST_TRANSITIONS = MOST_WORK // 20  # so that one call stays short
 
@@ -35,5 +35,4 @@ def solve_in_order(table: Table, goal: Indices, tol: float | None) -> Answer | N
     arguments = *table.structure, table.reward, *graph, *margins, lower, upper, policy
     if not bracket_in_order(*arguments):
         return None
-    value, width = (lower + upper) / 2, float((upper - lower).max())
-    return Answer(value, policy, (width / 2 + 2 * ROUNDOFF * float(abs(value).max() + width)) * SAFETY, width * SAFETY)
+    return between(0.0, lower, upper, policy)
