@@ -15,7 +15,8 @@ from bridge.finite.robust import RobustMDP
 from bridge.finite.undiscounted.reachability import reach_probability
 from bridge.io.gymnasium import from_gymnasium
 from bridge.linear.lq import LQ
-from bridge.linear.results import LQSolution
+from bridge.linear.results import LQEvaluation, LQSolution
+from bridge.linear.sampling import sample
 
 __version__ = "0.1.0"
 
@@ -26,6 +27,7 @@ __all__ = [
     "ConvergenceError",
     "DeviceError",
     "Evaluation",
+    "LQEvaluation",
     "LQSolution",
     "ModelError",
     "NoSolutionError",
@@ -45,6 +47,7 @@ __all__ = [
     "q_values",
     "reach_probability",
     "rollout",
+    "sample",
     "solve",
     "stationary_distribution",
 ]

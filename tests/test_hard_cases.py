@@ -48,8 +48,8 @@ def test_finite_horizon(case):
 
 
 @pytest.mark.filterwarnings("ignore:The discounted optimum leaves")
-@pytest.mark.parametrize("method", ["auto", "vi", "pi"])
-@pytest.mark.parametrize("case", [case for case in hard_cases("lq-") if case.values[0]["input"]["dt"]])
+@pytest.mark.parametrize("method", ["auto", "schur", "vi", "pi", "sdp"])
+@pytest.mark.parametrize("case", hard_cases("lq-"))
 def test_linear_quadratic(case, method):
     expect = case["expect"]
     if case["id"] == "lq-fast-sampling" and method == "vi":  # it would need a billion steps

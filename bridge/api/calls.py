@@ -10,7 +10,7 @@ from bridge.finite.mdp import MDP
 from bridge.finite.results import Evaluation, Solution
 from bridge.finite.robust import RobustMDP
 from bridge.linear.lq import LQ
-from bridge.linear.results import LQSolution
+from bridge.linear.results import LQEvaluation, LQSolution
 
 
 @overload
@@ -55,6 +55,8 @@ def solve(
         With a horizon, "first" keeps only what the first step needs: two rows of values and one of actions.
     seed
         For "rtdp", the seed of its trials.
+    refine
+        For "schur" and "sdp", False returns the outside solver's own answer, with no Newton steps.
     sweeps
         For "mpi", the most sweeps of the policy between two backups. By default it adapts.
 
@@ -70,8 +72,14 @@ def solve(
         return route.run(problem, monitor, **options)
 
 
+@overload
 def evaluate(
-    problem: MDP | RobustMDP,
+    problem: MDP | RobustMDP, policy: Any, method: str = ..., tol: float | None = ..., **options: Any
+) -> Evaluation: ...
+@overload
+def evaluate(problem: LQ, policy: Any, method: str = ..., tol: float | None = ..., **options: Any) -> LQEvaluation: ...
+def evaluate(
+    problem: MDP | RobustMDP | LQ,
     policy: Any,
     method: str = "auto",
     tol: float | None = None,
@@ -81,21 +89,21 @@ def evaluate(
     callback: Callable[[Any], object] | None = None,
     progress: bool | None = None,
     **options: Any,
-) -> Evaluation:
-    """The value of a policy, with a proved bound. The options are those of `solve`.
+) -> Any:
+    """The value of a policy, and how wrong it can be. The options are those of `solve`.
 
     Parameters
     ----------
     policy
         (S,) action indices, (S, A) probabilities, or a dict from state labels to action labels or to dicts of
-        probabilities. With a horizon, also one of those for each step.
+        probabilities. With a horizon, also one of those for each step. For an LQ, the gain K of ``u = -Kx``, one for
+        each step, or a solution.
     method
         "direct" factorises the policy's linear system, "iterative" iterates on it, and "auto" picks.
     """
     method, route, options = _find(EVALUATORS, "evaluate", problem, method, callback, options)
     with Monitor(method, Settings(tol, max_iter, time_limit, callback, progress)) as monitor:
-        result: Evaluation = route.run(problem, policy, monitor, **options)
-    return result
+        return route.run(problem, policy, monitor, **options)
 
 
 def _find(

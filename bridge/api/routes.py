@@ -13,9 +13,11 @@ from bridge.finite.soft import solve_soft
 from bridge.finite.solvers import evaluate_discounted, solve_discounted
 from bridge.finite.undiscounted import iteration as undiscounted
 from bridge.finite.undiscounted.solvers import evaluate_average, evaluate_total, solve_average, solve_total
-from bridge.linear import horizon as lq_horizon
-from bridge.linear import solvers as riccati
+from bridge.linear import methods as riccati
+from bridge.linear.differential import evaluate_differential, solve_differential
+from bridge.linear.horizon import evaluate_steps, solve_steps
 from bridge.linear.lq import LQ
+from bridge.linear.solvers import evaluate_gain, solve_riccati
 
 
 class Route(NamedTuple):
@@ -34,6 +36,10 @@ _TABULAR = *_ITERATIVE, "start_policy"
 
 def _route(run: Callable[..., Any], method: Any, options: tuple[str, ...], gpu: bool = False, **fixed: Any) -> Route:
     return Route(partial(run, partial(method, **fixed) if fixed else method), options, gpu)
+
+
+def _by_time_base(discrete: Callable[..., Any], continuous: Callable[..., Any]) -> Route:
+    return Route(lambda problem, *arguments: (discrete if problem.dt else continuous)(problem, *arguments))
 
 
 SOLVERS: Routes = {
@@ -72,11 +78,13 @@ SOLVERS: Routes = {
     },
     (RobustMDP, "discounted"): {"vi": Route(solve_robust, _ITERATIVE)},
     (LQ, "infinite-horizon"): {
-        "doubling": _route(riccati.solve_riccati, riccati.by_doubling, _ITERATIVE),
-        "vi": _route(riccati.solve_riccati, riccati.by_value_iteration, _ITERATIVE),
-        "pi": _route(riccati.solve_riccati, riccati.by_policy_iteration, _ITERATIVE),
+        "doubling": _route(solve_riccati, riccati.by_doubling, _ITERATIVE),
+        "schur": _route(solve_riccati, riccati.by_schur, ("refine",)),
+        "vi": _route(solve_riccati, riccati.by_value_iteration, _ITERATIVE),
+        "pi": _route(solve_riccati, riccati.by_policy_iteration, _ITERATIVE),
+        "sdp": _route(solve_riccati, riccati.by_program, ("refine",)),
     },
-    (LQ, "finite-horizon"): {"vi": Route(lq_horizon.solve_horizon)},
+    (LQ, "finite-horizon"): {"vi": _by_time_base(solve_steps, solve_differential)},
 }
 
 EVALUATORS: Routes = {
@@ -89,4 +97,6 @@ EVALUATORS: Routes = {
     (MDP, "average-reward"): {"adaptive": _route(evaluate_average, undiscounted.by_policy_iteration, ())},
     (MDP, "finite-horizon"): {"direct": Route(horizon.evaluate_horizon, ("keep",))},
     (RobustMDP, "discounted"): {"iterative": Route(evaluate_robust, _ITERATIVE)},
+    (LQ, "infinite-horizon"): {"doubling": Route(evaluate_gain)},
+    (LQ, "finite-horizon"): {"direct": _by_time_base(evaluate_steps, evaluate_differential)},
 }

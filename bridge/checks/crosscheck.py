@@ -9,11 +9,9 @@ from bridge.api.calls import solve
 from bridge.checks.comparison import Answer, Routes, Skip, compare
 from bridge.checks.report import Report
 from bridge.core.arrays import ROUNDOFF, Floats
-from bridge.core.errors import ModelError
+from bridge.core.errors import ConvergenceError, ModelError
 from bridge.finite.mdp import MDP
-from bridge.linear.equation import Equation
 from bridge.linear.lq import LQ
-from bridge.linear.riccati import newton_step
 
 MOST_LP_STATES, MOST_LP_TRANSITIONS = 5_000, 1_000_000
 LEAST_SCIPY_ERROR, MOST_SCIPY_ERROR = 1e-10, 1e-5  # relative
@@ -23,7 +21,7 @@ def crosscheck(problem: MDP | LQ, *, tol: float | None = None, time_limit: float
     """Solve a problem by independent routes, and compare every pair of answers.
 
     An MDP goes through value iteration, policy iteration and both linear programs. An LQ goes through value
-    iteration, policy iteration, doubling and ``scipy.linalg.solve_discrete_are``. Each route is solved to
+    iteration, policy iteration, doubling and SciPy's Riccati solver. Each route is solved to
     ``tol``. One that needs more than ``time_limit`` seconds, or is too large to try, is shown as skipped.
     """
     if not isinstance(problem, MDP | LQ):
@@ -58,19 +56,14 @@ def _lq_routes(lq: LQ, tol: float | None, time_limit: float | None) -> Routes:
 
 
 def _by_scipy(lq: LQ) -> Answer:
-    """SciPy is given the problem in balanced units. It states no error, so its residual has to, within limits."""
-    equation = Equation(lq.stage, lq.discount)
-    A, B, Q, R, N = equation.undiscounted
+    """SciPy states no error, so its residual has to, within limits."""
     try:
-        with np.errstate(all="ignore"):
-            P = linalg.solve_discrete_are(A, B, Q, R, s=N)
-            step = newton_step(equation, P)[1]
-    except ValueError as error:  # which LinAlgError and ModelError both are
+        solution = solve(lq, "schur", tol=1.0, refine=False)
+    except ConvergenceError as error:
         raise Skip(f"SciPy gave no usable answer: {error}") from None
-    units = equation.form_unit
-    size, noise = _norm(P / units), 1e-13 * (_norm(lq.Q) + _norm(1 / units))
-    own = 0.0 if step is None else min(10 * _norm(step / units), MOST_SCIPY_ERROR * size)
-    return Answer(P / units, own + noise + LEAST_SCIPY_ERROR * size)
+    noise = 1e-13 * (_norm(lq.Q) + _norm(1 / lq.equation().form_unit))
+    share = min(5 * solution.error_estimate, MOST_SCIPY_ERROR) + LEAST_SCIPY_ERROR
+    return Answer(solution.P, share * _norm(solution.P) + noise)
 
 
 def _largest_gap(first: Floats, second: Floats) -> float:

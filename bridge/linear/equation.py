@@ -1,17 +1,27 @@
 """The algebraic Riccati equation, in balanced coordinates."""
 
+import math
+from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from bridge.core.arrays import ROUNDOFF, Floats
-from bridge.linear.precise import PRECISE_ROUNDOFF, Precise
-from bridge.linear.stage import Stage, minimiser, symmetric
+from bridge.core.arrays import Floats
+from bridge.linear.kernels import doubling, units
+from bridge.linear.kernels.dense import add_product, product, scaled, squared_norm, transposed, typical_eigenvalue
+from bridge.linear.kernels.precise import PRECISE_ROUNDOFF, precise_residual
+from bridge.linear.kernels.stage import cayley, in_input
+from bridge.linear.stage import Stage, minimiser
 
 Poles = NDArray[np.complex128]
-MOST_DOUBLINGS = 60
+
+ALIKE = 1e-4  # how distinct inputs must be for a plain solve to give the gain
+MOST_REFINEMENTS = 60
+BRIEF_WORK = 2**30  # in n**3, for one call of a kernel
+SHIFTS = 1.137, 0.611, 2.39  # times the typical pole. None is round, since a shift must miss the plant's own poles
 
 
 class Equation:
@@ -20,78 +30,82 @@ class Equation:
     Unscaled, a test of rank or of convergence would depend on whether lengths are in metres or microns.
     """
 
+    continuous = False
+
     def __init__(self, stage: Stage, discount: float) -> None:
-        self.discount = discount
-        self.state_unit, self.input_unit = x, u = _units(stage)
-        self.form_unit = np.outer(x, x)
-        self.stage = Stage(
-            stage.A * x / x[:, None],
-            stage.B * u / x[:, None],
-            stage.Q * self.form_unit,
-            stage.R * np.outer(u, u),
-            stage.N * np.outer(x, u),
-        )
+        *matrices, self.state_unit, self.input_unit, self.time_unit = units.balanced(*stage, self.continuous, discount)
+        self.stage, self.discount = Stage(*matrices), discount * self.time_unit
 
     @cached_property
-    def undiscounted(self) -> Stage:
-        """The stage with the same solution and no discount."""
+    def form_unit(self) -> Floats:
+        return np.outer(self.state_unit, self.state_unit)
+
+    def with_stage(self, stage: Stage) -> "Equation":
+        """The equation of another stage, which is in these units already."""
+        other = copy(self)
+        other.stage = stage
+        return other
+
+    def in_steps(self) -> Stage:
+        """The discrete stage with the same P and no discount."""
+        if self.discount == 1:
+            return self.stage
         root = self.discount**0.5
         return self.stage._replace(A=root * self.stage.A, B=root * self.stage.B)
 
-    def gain(self, P: Floats) -> Floats:
-        return self._greedy(P)[0]
+    def doublings(self, terminal: float = 0.0, every: bool = False) -> Iterator[Floats]:
+        """Yield the cost-to-go over ever more steps before the cost ``terminal * x'x``, until it stops changing.
 
-    def residual(self, P: Floats) -> tuple[Floats, Floats]:
-        """T P - P, and the greedy gain."""
-        K, excess = self._greedy(P)
-        feedback, loop = self._closed_by(K)
-        cost = feedback.T.times(Precise.of(self.stage.cost).times(feedback))
-        future = loop.T.times(Precise.of(P).times(loop)).scaled(self.discount)
-        return symmetric(future.plus(Precise.of(-P)).plus(cost).rounded() - excess), K
-
-    def _greedy(self, P: Floats) -> tuple[Floats, Floats | float]:
-        """The greedy gain, and how much more than the minimum it costs in a step.
-
-        That matters only if inputs act so alike that R + B'PB loses digits. The gain is then refined.
+        With a terminal cost, R need not be invertible, and the limit stabilises even modes that Q does not see.
         """
-        curvature, slope = self.stage.in_input(P, self.discount)
-        K = minimiser(curvature, slope, "R + B'PB")
-        if len(K) == 1 or (lapack.dpotrf(curvature)[0].diagonal() ** 2 / curvature.diagonal()).min() > 1e-4:
-            return K, 0.0
-        last, inputs = np.inf, Precise.of(self.stage.cost[len(P) :])
-        for _ in range(MOST_DOUBLINGS):
-            feedback, loop = self._closed_by(K)
-            future = Precise.of(self.stage.B.T).times(Precise.of(P).times(loop)).scaled(self.discount)
-            gradient = inputs.times(feedback).plus(future).rounded()
-            step = minimiser(curvature, gradient, "R + B'PB")
+        A, G, H = (self.in_steps().before(terminal) if terminal else self.in_steps()).without_inputs()
+        times = 1 if every else min(max(1, BRIEF_WORK // len(A) ** 3), doubling.MOST_DOUBLINGS)
+        for _ in range(0, doubling.MOST_DOUBLINGS, times):
+            A, G, H, changing = doubling.double(A, G, H, times)
+            yield scaled(1.0, H, terminal) if terminal else H
+            if not changing:
+                return
+
+    def gain(self, P: Floats) -> Floats:
+        """The greedy gain. It is refined if inputs act so alike that the curvature loses digits."""
+        curvature, slope = in_input(*self.stage, self.continuous, self.discount, P)
+        K, distinct = minimiser(curvature, slope, self.continuous)
+        last = math.inf
+        for _ in range(MOST_REFINEMENTS if distinct < ALIKE else 0):
+            step = minimiser(curvature, precise_residual(*self.stage, self.continuous, self.discount, P, K)[1])[0]
             if not (size := abs(step).max()) < 0.9 * last:
                 break
             K, last = K + step, size
-        return K, gradient.T @ step
+        return K
 
-    def _closed_by(self, K: Floats) -> tuple[Precise, Precise]:
-        """The maps from x to (x, u), and to the next state."""
-        feedback = Precise.of(np.concatenate([np.eye(K.shape[1]), -K]))
-        return feedback, Precise.of(np.concatenate(self.stage[:2], 1)).times(feedback)
+    def residual(self, P: Floats, K: Floats | None = None) -> tuple[Floats, Floats]:
+        """The residual of P as the cost of K, and K. By default, T P - P and the greedy gain."""
+        if K is not None:
+            return precise_residual(*self.stage, self.continuous, self.discount, P, K)[0], K
+        curvature, slope = in_input(*self.stage, self.continuous, self.discount, P)
+        K, distinct = minimiser(curvature, slope, self.continuous)
+        if distinct >= ALIKE:
+            return self.residual(P, K)
+        residual, slope = precise_residual(*self.stage, self.continuous, self.discount, P, K := self.gain(P))
+        return residual - product(transposed(slope), minimiser(curvature, slope)[0]), K  # even a rounded K costs more
 
     def accumulate(self, K: Floats, cost: Floats) -> Floats | None:
-        """The total of a step's ``cost`` along the loop closed by K, or None if that is not stable.
-
-        This is Smith's method for the Lyapunov equation: each pass doubles the steps that are summed.
-        """
-        power = self.undiscounted.A - self.undiscounted.B @ K
-        for _ in range(MOST_DOUBLINGS):
-            cost = cost + power.T @ cost @ power
-            power = power @ power
-            if (size := np.vdot(power, power)) < 1e-12:
-                return symmetric(cost)
-            if not size < 1e100:
-                break
-        return None
+        """The total of ``cost`` along the loop closed by K, to about six digits, or None if that is not stable."""
+        total, stable = doubling.accumulate(self.stage.A, self.stage.B, self.continuous, self.discount, K, cost)
+        return total if stable else None
 
     def poles(self, K: Floats) -> Poles:
-        """The eigenvalues of the real closed loop, with no discount."""
-        return np.sort(np.linalg.eigvals(self.stage.A - self.stage.B @ K).astype(complex))
+        """The eigenvalues of the real closed loop, with no discount, in this equation's unit of time."""
+        loop = add_product(self.stage.A.copy(), -1.0, self.stage.B, K)
+        if not squared_norm(loop) < math.inf:
+            raise np.linalg.LinAlgError("overflow")
+        real, imaginary, _, _, failed = lapack.dgeev(loop.T, 0, 0, 70 * len(loop), 1)
+        if failed:
+            raise np.linalg.LinAlgError("the poles did not converge")
+        poles = real.astype(complex)
+        poles.imag = imaginary
+        poles.sort()
+        return poles
 
     def margin(self, poles: Poles) -> Floats:
         """How far inside the region where the discounted cost converges each pole is."""
@@ -101,41 +115,34 @@ class Equation:
         return complex(pole / (abs(pole) * self.discount**0.5))
 
     def relative(self, change: Floats, P: Floats) -> float:
-        """The Frobenius norm of a change relative to P's: here or in the user's units, whichever is more."""
-        floor = ROUNDOFF * abs(self.stage.Q)  # a P below this is zero, as far as the data can say
-        return max(_ratio(change, abs(P) + floor), _ratio(change / self.form_unit, (abs(P) + floor) / self.form_unit))
+        return units.relative_size(change, P, self.stage.Q, self.state_unit)
 
-    def unseen_error(self, P: Floats, poles: Poles) -> float:
+    def unseen_error(self, P: Floats, margin: float) -> float:
         """The relative error in P that even the precise residual is too coarse to show."""
-        return PRECISE_ROUNDOFF * self.relative(abs(P) + abs(self.stage.Q), P) / max(self.margin(poles).min(), ROUNDOFF)
+        return PRECISE_ROUNDOFF * (1 + self.relative(self.stage.Q, P)) / max(margin, 2.0**-53)
 
     def in_user_units(self, P: Floats, K: Floats) -> tuple[Floats, Floats]:
-        return P / self.form_unit, K * self.input_unit[:, None] / self.state_unit
+        return units.in_user_units(P, K, self.state_unit, self.input_unit)
 
 
-def _ratio(part: Floats, whole: Floats) -> float:
-    if not (size := whole.max()):
-        return np.inf if part.any() else 0.0
-    return float(np.linalg.norm(part / size) / np.linalg.norm(whole / size))
+class ContinuousEquation(Equation):
+    """The equation in continuous time, whose ``discount`` is a rate."""
 
+    continuous = True
 
-def _units(stage: Stage) -> tuple[Floats, Floats]:
-    """Units in which each input costs about 1, and the Hamiltonian matrix is balanced."""
-    A, B, Q, R, _ = map(abs, stage)
-    n, weight = len(A), R.diagonal()
-    if not weight.all():  # a free input is measured by the cost of the state that it causes
-        caused = np.einsum("ij,i,ij->j", B, Q.diagonal(), B)
-        weight = np.where(weight > 0, weight, np.where(caused > 0, caused, (Q.max() or 1.0) * (B * B).sum(axis=0)))
-    input_unit = _power_of_two(np.where(weight > 0, weight, 1.0) ** -0.5)
-    B = B * input_unit
-    hamiltonian = np.empty((2 * n, 2 * n), order="F")
-    hamiltonian[:n, :n], hamiltonian[:n, n:], hamiltonian[n:, :n], hamiltonian[n:, n:] = A, B @ B.T, Q, A.T
-    np.fill_diagonal(hamiltonian, 0)
-    if not np.isfinite(hamiltonian).all():
-        return np.ones(n), input_unit
-    scale = lapack.dgebal(hamiltonian, scale=1, permute=0, overwrite_a=1)[3]
-    return _power_of_two(np.sqrt(scale[:n]) / np.sqrt(scale[n:])), input_unit
+    def in_steps(self) -> Stage:
+        """The Cayley transform. Sampling would solve a different problem."""
+        A, G, H = self.stage.without_inputs(continuous=True)
+        typical = typical_eigenvalue(units.hamiltonian(scaled(1.0, A, -self.discount / 2), G, H))
+        stages = []
+        for factor in SHIFTS:
+            stages.append(stage := Stage(*cayley(*self.stage, self.discount, factor * typical)))
+            if squared_norm(stage.A) < 1e3 * len(A):
+                return stage
+        return min(stages, key=lambda stage: np.nan_to_num(squared_norm(stage.A), nan=np.inf))
 
+    def margin(self, poles: Poles) -> Floats:
+        return self.discount / 2 - poles.real
 
-def _power_of_two(numbers: Floats) -> Floats:
-    return np.ldexp(0.5, np.frexp(numbers)[1])
+    def onto_boundary(self, pole: complex) -> complex:
+        return complex(self.discount / 2, pole.imag)

@@ -5,8 +5,8 @@ import heapq
 import numpy as np
 
 from bridge.core.arrays import Floats, Indices, Singles
+from bridge.core.jit import kernel, signed
 from bridge.finite.kernels.backup import expectation
-from bridge.finite.kernels.jit import kernel, signed
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bridge.core.arrays import ROUNDOFF, Floats, Indices, Singles
-from bridge.finite.kernels.jit import AHEAD, inline, kernel, prefetch, unsigned
+from bridge.core.jit import AHEAD, inline, kernel, prefetch, unsigned
 
 
 def row_expectation(first: int, last: int, stride: int, columns: Indices, data: Floats, value: Floats) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bridge.core.arrays import ROUNDOFF, Floats, Indices, Singles
-from bridge.finite.kernels.jit import kernel, unsigned
+from bridge.core.jit import kernel, unsigned
 
 
 @kernel

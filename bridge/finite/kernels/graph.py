@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 
 from bridge.core.arrays import Flags, Floats, Indices, Singles
-from bridge.finite.kernels.jit import kernel, unsigned
+from bridge.core.jit import kernel, unsigned
 
 
 @kernel

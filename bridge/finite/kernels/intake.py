@@ -3,7 +3,7 @@
 import numpy as np
 
 from bridge.core.arrays import ROUNDOFF, Floats, Indices
-from bridge.finite.kernels.jit import exact_kernel, kernel, unsigned
+from bridge.core.jit import exact_kernel, kernel, unsigned
 
 ROW_SUM_TOLERANCE = 1e-5
 NEGLIGIBLE_NEGATIVE = -1e-15  # what 1 - a - b can round to when a + b is 1

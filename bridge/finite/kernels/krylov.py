@@ -3,7 +3,7 @@
 import numpy as np
 
 from bridge.core.arrays import Floats, Indices, Singles
-from bridge.finite.kernels.jit import kernel, unsigned
+from bridge.core.jit import kernel, unsigned
 
 HUB = 256  # entries in a row, above which all its fill is dropped: seeking it would take quadratic time
 

@@ -1,7 +1,7 @@
 """Kernels that select and reorder the rows of a sparse matrix."""
 
 from bridge.core.arrays import Floats, Indices
-from bridge.finite.kernels.jit import AHEAD, kernel, prefetch, unsigned
+from bridge.core.jit import AHEAD, kernel, prefetch, unsigned
 
 
 @kernel

@@ -1,7 +1,7 @@
 """The kernel that restates a table relative to an approximate solution."""
 
 from bridge.core.arrays import ROUNDOFF, Floats, Indices
-from bridge.finite.kernels.jit import kernel, unsigned
+from bridge.core.jit import kernel, unsigned
 
 
 @kernel

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bridge.core.arrays import Flags, Floats, Indices
+from bridge.core.jit import inline, kernel, unsigned
 from bridge.finite.kernels.backup import expectation
-from bridge.finite.kernels.jit import inline, kernel, unsigned
 
 SWEEPS_GRANTED, SWEEPS_EARNED = 30, 150  # for each state of the table, and for each that has been reached
 WINDOW = 8  # sweeps over which a component's contraction is measured

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bridge.core.arrays import Floats, Indices
-from bridge.finite.kernels.jit import kernel
+from bridge.core.jit import kernel
 
 
 @kernel
