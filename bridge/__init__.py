@@ -3,9 +3,14 @@
 from bridge import models
 from bridge.api.calls import evaluate, solve
 from bridge.api.ensembles import evaluate_across
+from bridge.api.simulation import simulate
 from bridge.checks.crosscheck import crosscheck
 from bridge.checks.report import Report
+from bridge.continuous.mpc.controller import MPC
+from bridge.continuous.mpc.plan import Plan
+from bridge.continuous.problem import ControlProblem
 from bridge.core.errors import BridgeError, ConvergenceError, DeviceError, ModelError, NoSolutionError
+from bridge.core.rollout import Trajectory
 from bridge.finite.lookahead import lookahead, rollout
 from bridge.finite.mdp import MDP
 from bridge.finite.occupancy import occupancy, stationary_distribution
@@ -13,7 +18,9 @@ from bridge.finite.queries import advantages, backup, greedy, q_values
 from bridge.finite.results import Evaluation, Solution
 from bridge.finite.robust import RobustMDP
 from bridge.finite.undiscounted.reachability import reach_probability
+from bridge.io.control import to_control
 from bridge.io.gymnasium import from_gymnasium
+from bridge.linear.estimation import kalman, lqg
 from bridge.linear.lq import LQ
 from bridge.linear.results import LQEvaluation, LQSolution
 from bridge.linear.sampling import sample
@@ -23,7 +30,9 @@ __version__ = "0.1.0"
 __all__ = [
     "LQ",
     "MDP",
+    "MPC",
     "BridgeError",
+    "ControlProblem",
     "ConvergenceError",
     "DeviceError",
     "Evaluation",
@@ -31,9 +40,11 @@ __all__ = [
     "LQSolution",
     "ModelError",
     "NoSolutionError",
+    "Plan",
     "Report",
     "RobustMDP",
     "Solution",
+    "Trajectory",
     "advantages",
     "backup",
     "crosscheck",
@@ -41,13 +52,17 @@ __all__ = [
     "evaluate_across",
     "from_gymnasium",
     "greedy",
+    "kalman",
     "lookahead",
+    "lqg",
     "models",
     "occupancy",
     "q_values",
     "reach_probability",
     "rollout",
     "sample",
+    "simulate",
     "solve",
     "stationary_distribution",
+    "to_control",
 ]

@@ -91,3 +91,16 @@ def random_model(seed, most_states=4):
     if A > 1 and rng.random() < 0.3:
         reward[rng.integers(S), -1] = -1e30 * max(1, abs(reward).max())
     return {"P": P, "reward": reward, "allowed": allowed}
+
+
+def random_problem(seed):
+    """A, B, Q, R and N of a small LQ problem."""
+    rng = np.random.default_rng(seed)
+    n, m = rng.integers(1, 8), rng.integers(1, 4)
+    root = rng.normal(size=(n + m, n + m))
+    cost = root.T @ root
+    return rng.normal(size=(n, n)) / n**0.5, rng.normal(size=(n, m)), cost[:n, :n], cost[n:, n:], cost[:n, n:]
+
+
+def relative(P, truth):
+    return np.linalg.norm(P - truth) / np.linalg.norm(truth)

@@ -1,28 +1,16 @@
-"""Discrete-time linear-quadratic problems."""
+"""The algebraic Riccati equation, mostly in discrete time."""
 
 import json
 
 import numpy as np
 import pytest
-from oracles import exact, exact_solve, reference
+from oracles import exact, exact_solve, random_problem, reference, relative
 from scipy import linalg, stats
 
 import bridge
 from bridge import LQ, models
 
-METHODS = ["auto", "vi", "pi"]
-
-
-def random_problem(seed):
-    rng = np.random.default_rng(seed)
-    n, m = rng.integers(1, 8), rng.integers(1, 4)
-    root = rng.normal(size=(n + m, n + m))
-    cost = root.T @ root
-    return rng.normal(size=(n, n)) / n**0.5, rng.normal(size=(n, m)), cost[:n, :n], cost[n:, n:], cost[:n, n:]
-
-
-def relative(P, truth):
-    return np.linalg.norm(P - truth) / np.linalg.norm(truth)
+METHODS = ["auto", "vi", "pi", "schur", "sdp"]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -68,8 +56,7 @@ def test_units_change_nothing(seed, method):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_stable_plant_with_no_state_cost_is_left_alone(method):
     solution = bridge.solve(LQ([[0.5, 1], [0, 0.9]], [0, 1], np.zeros((2, 2)), 1, dt=1), method)
-    assert not solution.P.any()
-    assert not solution.K.any()
+    assert max(abs(solution.P).max(), abs(solution.K).max()) <= (1e-300 if method == "sdp" else 0)
 
 
 @pytest.mark.parametrize("A", [np.diag([2, 0.5, 0.3]), np.diag([1, 0.5, 3]), [[2, 0, 0], [1, 2, 1], [0, 0, 0.5]]])
@@ -77,7 +64,7 @@ def test_rotated_unstabilisable_plants_are_refused(A):
     for seed in range(70):
         turn = stats.ortho_group.rvs(3, random_state=seed)
         with pytest.raises(bridge.NoSolutionError, match=f"no input reaches the mode with eigenvalue {A[0][0]:g} "):
-            bridge.solve(LQ(turn @ A @ turn.T, turn @ [0, 1, 1], np.eye(3), 1, dt=1), METHODS[seed % 3])
+            bridge.solve(LQ(turn @ A @ turn.T, turn @ [0, 1, 1], np.eye(3), 1, dt=1), METHODS[seed % 5])
 
 
 @pytest.mark.parametrize("block", [[[0.6, -0.8], [0.8, 0.6]], [[1, 1], [0, 1]], [[-1, 0], [0, 0.2]]])
@@ -86,7 +73,7 @@ def test_rotated_unseen_boundary_modes_are_refused(block):
         turn = stats.ortho_group.rvs(3, random_state=seed)
         A, Q = turn @ linalg.block_diag(block, 0.5) @ turn.T, turn @ np.diag([0, 0, 1]) @ turn.T
         with pytest.raises(bridge.NoSolutionError, match="does not see"):
-            bridge.solve(LQ(A, turn @ [1, 1, 1], Q, 1, dt=1), METHODS[seed % 3])
+            bridge.solve(LQ(A, turn @ [1, 1, 1], Q, 1, dt=1), METHODS[seed % 5])
 
 
 def test_a_discount_that_leaves_the_plant_unstable_warns():
@@ -120,7 +107,7 @@ def test_the_controller_earns_the_value():
     assert total == pytest.approx(solution.value_at([1, -2]), rel=1e-12)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHODS[:3])
 def test_warm_starts(method):
     lq = models.double_integrator()
     answer = bridge.solve(lq)
@@ -131,14 +118,15 @@ def test_warm_starts(method):
 
 def test_published_benchmarks():
     entries = json.loads(reference("riccati.json").read_text())
-    for entry in (entry for entry in entries if entry["input"]["dt"]):
+    for entry in entries:
         if entry["id"] in ("darex-1.2", "darex-1.4"):
             with pytest.raises(bridge.ModelError, match="minimum"):
                 bridge.solve(LQ(**entry["input"]))
             continue
         solution = bridge.solve(LQ(**entry["input"]))
         error = relative(solution.P, np.array(entry["P"]))
-        assert error <= 1e-12, entry["id"]
+        assert error <= (1e-10 if entry["id"] in ("carex-2.8", "carex-4.1") else 1e-12), entry["id"]
+        assert error <= max(1e-12, min(entry["scipy_error"] or 1, entry["slycot_error"] or 1)), entry["id"]
         assert error <= 10 * solution.error_estimate, entry["id"]
 
 

@@ -60,7 +60,8 @@ def _by_scipy(lq: LQ) -> Answer:
     try:
         solution = solve(lq, "schur", tol=1.0, refine=False)
     except ConvergenceError as error:
-        raise Skip(f"SciPy gave no usable answer: {error}") from None
+        if (solution := error.best) is None:
+            raise Skip(f"SciPy gave no usable answer: {error}") from None
     noise = 1e-13 * (_norm(lq.Q) + _norm(1 / lq.equation().form_unit))
     share = min(5 * solution.error_estimate, MOST_SCIPY_ERROR) + LEAST_SCIPY_ERROR
     return Answer(solution.P, share * _norm(solution.P) + noise)

@@ -1,7 +1,7 @@
 """What references, offsets and noise add to a quadratic value and a linear law."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def steady_terms(lq: LQ, P: Floats, K: Floats, feedforward: Floats | None = None
     loop, ahead, lost = lq.A - lq.B @ K, 1.0 if continuous else discount, discount if continuous else 1 - discount
     resolvent = (discount if continuous else 1) * np.eye(n) - ahead * loop.T
 
-    def along(push: Floats) -> tuple[Floats, Floats, float]:
+    def along(push: Floats) -> tuple[Any, Floats, Any]:
         """The value's linear term, the loop's offset and the cost at the reference, for the input ``push`` there."""
         cost, drift = stage.cost_under(np.column_stack([K, -push])), stage.A[:n, n] + lq.B @ push
         pull = P @ drift if continuous else discount * loop.T @ P @ drift

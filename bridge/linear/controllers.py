@@ -51,5 +51,5 @@ def read_law(lq: LQ, given: Any) -> tuple[Floats, Floats]:
         return K, given.feedforward
     if K.ndim == 2 and not (periods and lq.is_affine):
         return K, lq.term("input_reference") + K @ lq.term("reference")
-    K = K if K.ndim == 3 else np.array([K] * periods)
+    K = K if K.ndim == 3 else np.array([K] * (periods or 1))
     return K, np.array([lq.term("input_reference", t) + gain @ lq.term("reference", t) for t, gain in enumerate(K)])

@@ -7,7 +7,7 @@ on stiff plants, so a short span is doubled instead.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Rates(NamedTuple):
         change = exponent / TERMS
         for order in range(TERMS - 1, 0, -1):  # the exponential, less the identity
             change = (exponent + exponent @ change) / order
-        back = np.linalg.inv(identity + change[n:, n:])
+        back: Any = np.linalg.inv(identity + change[n:, n:])
         A, G, H = back.T.copy(), -change[:n, n:] @ back, -back @ change[n:, :n]
         # Beside a fast mode, a slow one moves A's diagonal by less than its rounding. So that motion is kept apart.
         motion = -(back @ change[n:, n:]).diagonal()

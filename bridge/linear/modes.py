@@ -15,6 +15,22 @@ MOST_SUSPECTS = 24
 PLAINLY_SEEN = 1e-6
 
 
+class UnreachedModeError(NoSolutionError):
+    def __str__(self) -> str:
+        return (
+            f"The plant cannot be stabilised: no input reaches {self.args[0]}, which does not decay. Add an input that "
+            "acts on it, or remove it from the model."
+        )
+
+
+class UnseenModeError(NoSolutionError):
+    def __str__(self) -> str:
+        return (
+            f"No stabilising gain is optimal: the cost does not see {self.args[0]}, which is on the stability "
+            f"boundary. Give that mode a weight in Q, or use a discount."
+        )
+
+
 def require_stabilisable(equation: Equation) -> None:
     """Hautus's test: refuse if no input reaches some mode that is not stable."""
     A, B = equation.stage[:2]
@@ -24,10 +40,7 @@ def require_stabilisable(equation: Equation) -> None:
     for suspect in _suspects(equation, eigenvalues, _lengths(B.T, left), -np.inf):
         mode, direction = _rank_drop(pencil, np.eye(*pencil.shape), suspect)
         if direction is not None and equation.margin(np.array([mode]))[0] <= RANK_TOLERANCE:
-            raise NoSolutionError(
-                f"The plant cannot be stabilised: no input reaches {_describe(equation, mode, direction)}, "
-                "which does not decay. Add an input that acts on it, or remove it from the model."
-            )
+            raise UnreachedModeError(_describe(equation, mode, direction))
 
 
 def require_boundary_seen(equation: Equation, closed_loop: Poles | None = None) -> None:
@@ -58,11 +71,7 @@ def require_boundary_seen(equation: Equation, closed_loop: Poles | None = None) 
         if direction is not None and abs(equation.margin(np.array([mode]))[0]) <= RANK_TOLERANCE**0.5:
             mode, direction = _rank_drop(following, states, equation.onto_boundary(mode), size, steps=1)
             if direction is not None:
-                raise NoSolutionError(
-                    "No stabilising gain is optimal: the cost does not see "
-                    f"{_describe(equation, mode, states @ direction)}, which is on the stability boundary. "
-                    "Give that mode a weight in Q, or use a discount."
-                )
+                raise UnseenModeError(_describe(equation, mode, states @ direction))
 
 
 def _suspects(

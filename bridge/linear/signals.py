@@ -3,6 +3,8 @@
 import sys
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bridge.core.arrays import Floats
 from bridge.core.errors import ModelError
 
@@ -24,7 +26,9 @@ def is_system(given: object, kind: str = "InputOutputSystem") -> bool:
 
 def signals_of(system: Any) -> Signals:
     names = tuple(system.state_labels), tuple(system.input_labels), tuple(system.output_labels)
-    return Signals(*names, system.C.copy(), system.D.copy()) if is_system(system, "StateSpace") else Signals(*names)
+    if is_system(system, "StateSpace"):
+        return Signals(*names, system.C.copy(), system.D.copy())
+    return Signals(*names, np.eye(len(names[2]), len(names[0])) if system.outfcn is None else None)
 
 
 def period_of(system: Any, dt: Any) -> Any:

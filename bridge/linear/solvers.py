@@ -7,7 +7,7 @@ import numpy as np
 
 from bridge.core.arrays import ROUNDOFF, Floats
 from bridge.core.errors import NoSolutionError
-from bridge.core.monitor import Monitor
+from bridge.core.monitor import Monitor, Settings
 from bridge.linear.affine import steady_terms
 from bridge.linear.controllers import read_law
 from bridge.linear.equation import Equation
@@ -58,6 +58,11 @@ def solve_riccati(method: Method, lq: LQ, monitor: Monitor, warm_start: Any = No
             stacklevel=3,
         )
     return solution
+
+
+def solve_by_default(lq: LQ) -> LQSolution:
+    with Monitor("doubling", Settings()) as monitor:
+        return solve_riccati(by_doubling, lq, monitor)
 
 
 def evaluate_gain(lq: LQ, controller: Any, monitor: Monitor) -> LQEvaluation:

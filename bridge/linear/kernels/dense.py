@@ -75,8 +75,8 @@ def transposed(matrix: Floats) -> Floats:
 def plus(first: Floats, weight: float, second: Floats) -> Floats:
     """``first + weight * second``"""
     result = np.empty(first.shape)
-    for i in range(result.shape[0]):
-        for j in range(result.shape[1]):
+    for i in range(first.shape[0]):
+        for j in range(first.shape[1]):
             result[i, j] = first[i, j] + weight * second[i, j]
     return result
 
@@ -85,8 +85,8 @@ def plus(first: Floats, weight: float, second: Floats) -> Floats:
 def scaled(weight: float, matrix: Floats, shift: float) -> Floats:
     """``weight * matrix + shift * I``"""
     result = np.empty(matrix.shape)
-    for i in range(result.shape[0]):
-        for j in range(result.shape[1]):
+    for i in range(matrix.shape[0]):
+        for j in range(matrix.shape[1]):
             result[i, j] = weight * matrix[i, j] + (shift if i == j else 0.0)
     return result
 

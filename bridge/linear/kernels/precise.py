@@ -55,8 +55,8 @@ def _plus(first: Precise, weight: float, second: Precise) -> Precise:
     """``first + weight * second``, by Dekker's product and Knuth's sum."""
     high, low = np.empty(first[0].shape), np.empty(first[0].shape)
     weight_head = SPLITTER * weight - (SPLITTER * weight - weight)
-    for i in range(high.shape[0]):
-        for j in range(high.shape[1]):
+    for i in range(first[0].shape[0]):
+        for j in range(first[0].shape[1]):
             left, factor = first[0][i, j], second[0][i, j]
             head, right = SPLITTER * factor - (SPLITTER * factor - factor), weight * factor
             lost = (weight_head * head - right) + weight_head * (factor - head) + (weight - weight_head) * factor

@@ -1,0 +1,1 @@
+"""Plants with continuous states, and their controllers."""

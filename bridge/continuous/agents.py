@@ -1,0 +1,118 @@
+"""Any controller of a plant as an agent for the core's rollout. An agent holds the memory of one run."""
+
+from typing import Any
+
+import numpy as np
+
+from bridge.continuous.mpc.controller import MPC
+from bridge.continuous.worlds import integrate
+from bridge.core.arrays import Floats
+from bridge.core.errors import ModelError
+from bridge.core.rollout import Agent, with_time
+from bridge.linear.controllers import LinearController, read_law
+from bridge.linear.estimation import LQGController
+from bridge.linear.flow import Rates
+from bridge.linear.lq import LQ
+from bridge.linear.reading import read_matrix, read_vector
+from bridge.linear.signals import Signals, is_system
+from bridge.linear.stage import square_root
+
+
+def as_controller(given: Any, lq: LQ | None, n: int, m: int) -> Any:
+    """A solution stands for its controller, and a matrix K for ``u = -Kx``, about any references."""
+    given = getattr(given, "controller", given)
+    if callable(given) or isinstance(given, LQGController):
+        return given
+    if lq is not None:
+        return LinearController(lq, *read_law(lq, given))
+    K = read_matrix(given, "The controller's gain K", m, n)
+    return lambda x: -K @ x
+
+
+def own_step(controller: Any) -> float | None:
+    """The period at which a controller is meant to act, if it has one."""
+    period = getattr(controller, "step", None) if not is_system(controller) else controller.dt
+    if isinstance(controller, LinearController | LQGController):
+        period = controller.lq.dt
+    return float(period) if isinstance(period, float | int) and period is not True and period else None
+
+
+def as_agent(
+    controller: Any, signals: Signals | None, step: float | None, memory: Any, random: np.random.Generator
+) -> Agent:
+    """``step`` is None in discrete time. In continuous time, a controller's ``t`` is the time."""
+    if isinstance(controller, LQGController):
+        return _filtering(controller, step, memory, random)
+    if is_system(controller):
+        return _running_system(controller, signals, step, memory)
+    if isinstance(controller, MPC) and controller.needs_previous:
+        function = _remembering(controller, memory)
+    elif memory is not None:
+        raise ModelError(
+            "memory= is for an LQG controller, a python-control system or a rate-limited MPC. Leave it out."
+        )
+    else:
+        function = with_time(controller)
+    own = getattr(controller, "plant", getattr(controller, "lq", None))
+    counts_steps = step is None if not hasattr(own, "dt") else bool(own.dt)  # type: ignore[union-attr]
+    period = 1 if counts_steps else step or own_step(controller) or 1
+    return lambda x, index: function(x.copy(), index * period)
+
+
+def _remembering(mpc: MPC, previous: Any) -> Any:
+    previous = np.zeros(mpc.n_inputs) if previous is None else previous
+
+    def move(x: Floats, t: float) -> Floats:
+        nonlocal previous
+        previous = mpc(x, t, previous=previous)
+        return previous
+
+    return move
+
+
+def _filtering(lqg: LQGController, step: float | None, memory: Any, random: np.random.Generator) -> Agent:
+    """A continuous filter is fed a held measurement, whose noise is the average over the step."""
+    lq, kalman, n = lqg.lq, lqg.filter, lqg.lq.n_states
+    estimate = lq.term("reference") if memory is None else read_vector(memory, "memory", n)
+    spread, gathered = square_root(kalman.measurement_noise), None
+    if not lq.dt:
+        if step is None:
+            raise ModelError("This LQG controller is in continuous time, but the plant is not. Design it on the plant.")
+        motion = np.block([[lq.A - kalman.L @ kalman.C, np.eye(n)], [np.zeros((n, 2 * n))]])
+        spread, gathered = spread / step**0.5, Rates(motion, 0 * motion, 0 * motion).over(step).A[:n, n:]
+
+    def act(x: Floats, _: int) -> Floats:
+        nonlocal estimate
+        y = kalman.C @ read_vector(x, "x", n) + spread @ random.normal(size=len(spread))
+        u = lqg.move(estimate, y)
+        change = lqg.update(estimate, y + kalman.D @ u, u)
+        estimate = change if gathered is None else estimate + gathered @ change
+        return u
+
+    return act
+
+
+def _running_system(system: Any, signals: Signals | None, step: float | None, memory: Any) -> Agent:
+    """It is fed the plant's outputs if its inputs have their names, and otherwise the state."""
+    import control
+
+    system = control.ss(system) if isinstance(system, control.TransferFunction) else system
+    size = system.nstates or 0
+    own = np.zeros(size) if memory is None else read_vector(memory, "memory", size)
+    C = signals.C if signals is not None and tuple(system.input_labels) == signals.outputs else None
+    if size and system.dt == 0 and step is None:
+        raise ModelError("The controller is in continuous time, but the plant is not. Sample it with control.c2d.")
+
+    def act(x: Floats, index: int) -> Floats:
+        nonlocal own
+        y, t = x if C is None else C @ x, index * (step or own_step(system) or 1)
+        if len(y) != system.ninputs:
+            raise ModelError(f"The controller has {system.ninputs} inputs, but the plant gives it {len(y)} signals.")
+        u = system.output(t, own, y)
+        if size and step is not None and not system.dt:
+            own = integrate(lambda time, state: system.dynamics(t + time, state, y), own, step)
+        elif size:
+            own = system.dynamics(t, own, y)
+        return u
+
+    return act

@@ -1,0 +1,28 @@
+"""What planning returns."""
+
+from dataclasses import dataclass
+
+from bridge.core.arrays import Floats
+from bridge.core.text import counted
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """The ``states`` (N+1, n) and ``inputs`` (N, m) from the given state, and their ``cost`` with the terminal cost.
+
+    ``error_estimate`` is how far the cost is from the optimum, by the duality gap, and ``violation`` the most by which
+    the plan passes a constraint. The price of passing soft constraints is not in the cost.
+    """
+
+    states: Floats
+    inputs: Floats
+    cost: float
+    error_estimate: float
+    violation: float
+    method: str
+
+    def __repr__(self) -> str:
+        return (
+            f"Plan({counted(len(self.inputs), 'step')} by {self.method!r}, cost {self.cost:.9g} with an error of about "
+            f"{self.error_estimate:.2g}, violation {self.violation:.2g})"
+        )

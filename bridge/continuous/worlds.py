@@ -1,0 +1,109 @@
+"""Plants as worlds for the core's rollout. In continuous time the input is held over each step."""
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from bridge.continuous.model import Model, describe_point
+from bridge.core.arrays import Floats
+from bridge.core.errors import ConvergenceError
+from bridge.linear.lq import LQ
+from bridge.linear.reading import read_vector, whole_steps
+from bridge.linear.sampling import sample
+from bridge.linear.stage import square_root
+
+DIVERGED = 1e100  # a state beyond this ends the run at an infinite cost
+ACCURACY = 1e-10  # of the integration within a step
+MOST_SUBSTEPS = 5000
+
+
+class LinearWorld:
+    """Exact, in both time bases."""
+
+    def __init__(self, lq: LQ, step: float, random: np.random.Generator) -> None:
+        self.lq, self.random = lq if lq.dt else sample(lq, step), random
+        self.discount, self._terms = self.lq.discount, lru_cache(maxsize=1)(self._terms_at)
+
+    def advance(self, state: Floats, chosen: Any, step: int) -> tuple[Floats, Floats, float]:
+        u = read_vector(chosen, "The controller's input", self.lq.n_inputs)
+        dynamics, cost, centre, following, spread = self._terms(step if self.lq.periods else 0)
+        both = np.concatenate([state, [1.0] * self.lq.is_affine, u]) - centre
+        state = dynamics @ both + following
+        return state if spread is None else state + spread @ self.random.normal(size=len(state)), u, both @ cost @ both
+
+    def final_cost(self, state: Floats, step: int) -> float | None:
+        if not abs(state).max() < DIVERGED:
+            return math.inf
+        if self.lq.terminal is None or step < self.lq.horizon:
+            return None
+        error = state - self.lq.term("reference", step)
+        return float(error @ self.lq.terminal @ error)
+
+    def _terms_at(self, period: int) -> tuple[Floats, Floats, Floats, Floats, Floats | None]:
+        lq, stage = self.lq, self.lq.stage_at(period)
+        centre = np.concatenate(
+            [lq.term("reference", period), [0.0] * lq.is_affine, lq.term("input_reference", period)]
+        )
+        spread = None if lq.noise is None else square_root(lq.term("noise", period))
+        return stage.dynamics[: lq.n_states], stage.cost, centre, lq.term("reference", period + 1), spread
+
+
+class PlantWorld:
+    """Inputs saturate at their bounds. On a nonlinear plant, a step's noise is added at its end."""
+
+    def __init__(self, model: Model, step: float, random: np.random.Generator) -> None:
+        plant, self.model, self.step, self.random = model.plant, model, step, random
+        self.linear = None if plant.lq is None else LinearWorld(plant.lq, step, random)
+        self.discount = plant.discount if plant.dt else math.exp(-plant.discount_rate * step)
+        self.horizon = (
+            plant.horizon if plant.dt or not plant.horizon else whole_steps(plant.horizon, step, "The horizon")
+        )
+        self.spread = None if plant.noise is None else square_root(plant.noise * (1 if plant.dt else step))
+
+    def advance(self, state: Floats, chosen: Any, step: int) -> tuple[Floats, Floats, float]:
+        model, plant = self.model, self.model.plant
+        u = read_vector(chosen, "The controller's input", model.m).clip(*model.inputs)
+        if self.linear is not None:
+            return self.linear.advance(state, u, step)
+        if plant.dt:
+            state, cost = model.motion(state, u), model.cost(state, u)
+        else:
+
+            def rates(time: float, both: Floats) -> Floats:
+                x = both[:-1]
+                return np.append(model.motion(x, u), math.exp(-plant.discount_rate * time) * model.cost(x, u))
+
+            both = integrate(rates, np.append(state, 0.0), self.step)
+            state, cost = both[:-1], both[-1]
+        return state if self.spread is None else state + self.spread @ self.random.normal(size=model.n), u, cost
+
+    def final_cost(self, state: Floats, step: int) -> float | None:
+        if not abs(state).max() < DIVERGED:
+            return math.inf
+        return self.model.terminal(state) if step == self.horizon or self.model.is_goal(state) else None
+
+
+def integrate(rates: Callable[[float, Floats], Floats], start: Floats, span: float) -> Floats:
+    """LSODA, which suits stiff plants too. A solution that escapes within the span is infinite."""
+    from scipy.integrate import LSODA
+
+    size = float(abs(start).max())
+    floor = ACCURACY * (float(abs(rates(0.0, start)).max()) * span / 1e3 or size or 1.0)
+    solver = LSODA(rates, 0.0, start, span, rtol=ACCURACY, atol=floor)
+    with warnings.catch_warnings(action="ignore"):
+        for _ in range(MOST_SUBSTEPS):
+            if solver.status != "running" or not abs(solver.y).max() < DIVERGED**0.25 * (1 + size):
+                break
+            solver.step()
+    if solver.status == "finished":
+        return solver.y.copy()
+    if not abs(solver.y).max() <= 1e5 * size:
+        return np.full(len(start), np.inf)
+    raise ConvergenceError(
+        f"The motion from {describe_point(start)} could not be integrated over one step: the dynamics may jump back "
+        f"and forth there, as friction does at rest. Smooth them, or give them in discrete time."
+    )
