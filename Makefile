@@ -17,6 +17,7 @@ lint: .venv/group-lint
 bench: .venv/group-peers
 	$(BIN)/python benchmarks/discounted.py
 	$(BIN)/python benchmarks/criteria.py
+	$(BIN)/python benchmarks/linear.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

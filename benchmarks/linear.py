@@ -46,7 +46,7 @@ def lqr():
 
     def seconds(function, problem):
         repeats = max(1, 4000 // len(problem[0]) ** 2)
-        entrant = Entrant("", lambda given: given, lambda given: [function(*given) for _ in range(repeats)][0][0])
+        entrant = Entrant("", lambda given: given, lambda given: [function(*given) for _ in range(repeats)][-1][0])
         timing = measure(entrant, problem, problem, 120)
         return timing.solve / repeats, timing.value
 

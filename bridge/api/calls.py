@@ -109,8 +109,10 @@ def evaluate(
 def _find(
     table: Routes, verb: str, problem: Any, method: str, callback: object, options: dict[str, Any]
 ) -> tuple[str, Route, dict[str, Any]]:
-    kind = next((kind for kind, _ in table if isinstance(problem, kind)), None)
-    if kind is None:
+    kind = type(problem)
+    if (kind, getattr(problem, "criterion", None)) not in table:
+        kind = next((kind for kind, _ in table if isinstance(problem, kind)), object)
+    if kind is object:
         kinds = " or ".join(dict.fromkeys(f"bridge.{kind.__name__}" for kind, _ in table))
         raise ModelError(f"{verb} takes a {kinds}, but was given a {type(problem).__name__}.")
     criterion = problem.criterion
@@ -126,9 +128,9 @@ def _find(
     method = next(iter(routes)) if method == "auto" else method
     if not isinstance(method, str) or method not in routes:
         raise ModelError(f"There is no method {method!r} to {verb} {what}. Use one of {['auto', *routes]}.")
-    options = {name: given for name, given in options.items() if given is not None}
-    for name in [*options, *["callback"] * (callback is not None)]:
+    options = options and {name: given for name, given in options.items() if given is not None}
+    for name in options if callback is None else [*options, "callback"]:
         if name not in routes[method].options:
             known = ", ".join(["tol", "max_iter", "time_limit", "progress", *routes[method].options])
             raise ModelError(f"Method {method!r} for {what} has no option {name}=. Its options are {known}.")
-    return method, routes[method], options | ({"device": device} if routes[method].gpu else {})
+    return method, routes[method], options | {"device": device} if routes[method].gpu else options

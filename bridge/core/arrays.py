@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from bridge.core.errors import ModelError
 
 Floats = NDArray[np.float64]
+Poles = NDArray[np.complex128]
 Singles = NDArray[np.float32]
 Indices = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 A = TypeVar("A", bound=NDArray[Any])
 
+FLOAT = np.dtype(float)
 ROUNDOFF = 2.0**-53  # the largest relative error of one float64 operation
 
 
@@ -25,6 +27,8 @@ def on_host(given: Any) -> Any:
 
 def as_floats(given: object, name: str) -> Floats:
     """Return ``given`` as float64, sharing its memory where possible."""
+    if type(given) is np.ndarray and given.dtype is FLOAT:
+        return given
     try:
         array = np.asarray(on_host(given))
         if array.dtype.kind not in "biufO":
@@ -89,5 +93,5 @@ def entry(name: str, place: tuple[int, ...]) -> str:
 def read_only(array: A) -> A:
     """A view that cannot be written through."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

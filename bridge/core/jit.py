@@ -17,7 +17,12 @@ signed: Callable[[Any], int] = numba.int64  # mixing the two in one variable wou
 
 def kernel(function: F, *, fused: bool = True) -> F:
     """Compile on first call, and release the GIL, so that threads can share the work."""
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"} if fused else False}
+    options = {
+        "nogil": True,
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+        "fastmath": {"contract"} if fused else False,
+    }
     try:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the install nor the user's cache folder is writable

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bridge.core.arrays import Floats
-from bridge.linear.kernels.stage import in_input
 from bridge.linear.lq import LQ
-from bridge.linear.stage import minimiser
 
 
 class Terms(NamedTuple):
@@ -39,7 +37,7 @@ def steady_terms(lq: LQ, P: Floats, K: Floats, feedforward: Floats | None = None
     at_reference = lq.term("input_reference") + K @ lq.term("reference")
     if feedforward is None:  # the best K makes the linear term the same for any push
         form = with_constant(P, along(np.zeros(len(K)))[0])
-        feedforward = at_reference - minimiser(*in_input(*stage, continuous, discount, form))[0][:, n]
+        feedforward = at_reference - stage.gain(form, continuous, discount)[:, n]
     linear, drift, rent = along(feedforward - at_reference)
     rent += ahead * (2 * linear @ drift + (0 if continuous else drift @ P @ drift) + np.sum(P * lq.term("noise")))
     if lost:

@@ -4,24 +4,26 @@ import math
 from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.linalg import lapack
 
-from bridge.core.arrays import Floats
+from bridge.core.arrays import Floats, Poles
 from bridge.linear.kernels import doubling, units
-from bridge.linear.kernels.dense import add_product, product, scaled, squared_norm, transposed, typical_eigenvalue
+from bridge.linear.kernels.dense import (
+    add_product,
+    eigenvalues,
+    product,
+    scaled,
+    solve_definite,
+    transposed,
+)
 from bridge.linear.kernels.precise import PRECISE_ROUNDOFF, precise_residual
-from bridge.linear.kernels.stage import cayley, in_input
-from bridge.linear.stage import Stage, minimiser
-
-Poles = NDArray[np.complex128]
+from bridge.linear.kernels.stage import in_input
+from bridge.linear.stage import Stage
 
 ALIKE = 1e-4  # how distinct inputs must be for a plain solve to give the gain
-MOST_REFINEMENTS = 60
 BRIEF_WORK = 2**30  # in n**3, for one call of a kernel
-SHIFTS = 1.137, 0.611, 2.39  # times the typical pole. None is round, since a shift must miss the plant's own poles
 
 
 class Equation:
@@ -68,48 +70,39 @@ class Equation:
 
     def gain(self, P: Floats) -> Floats:
         """The greedy gain. It is refined if inputs act so alike that the curvature loses digits."""
-        curvature, slope = in_input(*self.stage, self.continuous, self.discount, P)
-        K, distinct = minimiser(curvature, slope, self.continuous)
-        last = math.inf
-        for _ in range(MOST_REFINEMENTS if distinct < ALIKE else 0):
-            step = minimiser(curvature, precise_residual(*self.stage, self.continuous, self.discount, P, K)[1])[0]
-            if not (size := abs(step).max()) < 0.9 * last:
-                break
-            K, last = K + step, size
-        return K
+        K, distinct = self.stage.greedy(P, self.continuous, self.discount)
+        return K if distinct >= ALIKE else self._refined(P, K)[1]
 
     def residual(self, P: Floats, K: Floats | None = None) -> tuple[Floats, Floats]:
         """The residual of P as the cost of K, and K. By default, T P - P and the greedy gain."""
-        if K is not None:
-            return precise_residual(*self.stage, self.continuous, self.discount, P, K)[0], K
-        curvature, slope = in_input(*self.stage, self.continuous, self.discount, P)
-        K, distinct = minimiser(curvature, slope, self.continuous)
-        if distinct >= ALIKE:
-            return self.residual(P, K)
-        residual, slope = precise_residual(*self.stage, self.continuous, self.discount, P, K := self.gain(P))
-        return residual - product(transposed(slope), minimiser(curvature, slope)[0]), K  # even a rounded K costs more
+        if K is None:
+            K, distinct = self.stage.greedy(P, self.continuous, self.discount)
+            if distinct < ALIKE:
+                return self._refined(P, K)
+        return precise_residual(*self.stage, self.continuous, self.discount, P, K)[0], K
+
+    def _refined(self, P: Floats, K: Floats) -> tuple[Floats, Floats]:
+        """Even the best K in float64 then costs visibly more than the minimum, which is taken off the residual."""
+        curvature, last = in_input(*self.stage, self.continuous, self.discount, P)[0], math.inf
+        while True:
+            residual, slope = precise_residual(*self.stage, self.continuous, self.discount, P, K)
+            step = solve_definite(curvature, slope)[0]
+            if not (size := abs(step).max()) < 0.9 * last:
+                return residual - product(transposed(slope), step), K
+            K, last = K + step, size
 
     def accumulate(self, K: Floats, cost: Floats) -> Floats | None:
-        """The total of ``cost`` along the loop closed by K, to about six digits, or None if that is not stable."""
+        """The total of ``cost`` along the loop closed by K, to about four digits, or None if that is not stable."""
         total, stable = doubling.accumulate(self.stage.A, self.stage.B, self.continuous, self.discount, K, cost)
         return total if stable else None
 
     def poles(self, K: Floats) -> Poles:
         """The eigenvalues of the real closed loop, with no discount, in this equation's unit of time."""
-        loop = add_product(self.stage.A.copy(), -1.0, self.stage.B, K)
-        if not squared_norm(loop) < math.inf:
-            raise np.linalg.LinAlgError("overflow")
-        real, imaginary, _, _, failed = lapack.dgeev(loop.T, 0, 0, 70 * len(loop), 1)
-        if failed:
-            raise np.linalg.LinAlgError("the poles did not converge")
-        poles = real.astype(complex)
-        poles.imag = imaginary
-        poles.sort()
-        return poles
+        return eigenvalues(add_product(self.stage.A.copy(), -1.0, self.stage.B, K))
 
-    def margin(self, poles: Poles) -> Floats:
-        """How far inside the region where the discounted cost converges each pole is."""
-        return 1 - self.discount**0.5 * abs(poles)
+    def margin(self, pole: Any) -> Any:
+        """How far inside the region where the discounted cost converges a pole is, or each of an array."""
+        return 1 - self.discount**0.5 * abs(pole)
 
     def onto_boundary(self, pole: complex) -> complex:
         return complex(pole / (abs(pole) * self.discount**0.5))
@@ -131,18 +124,10 @@ class ContinuousEquation(Equation):
     continuous = True
 
     def in_steps(self) -> Stage:
-        """The Cayley transform. Sampling would solve a different problem."""
-        A, G, H = self.stage.without_inputs(continuous=True)
-        typical = typical_eigenvalue(units.hamiltonian(scaled(1.0, A, -self.discount / 2), G, H))
-        stages = []
-        for factor in SHIFTS:
-            stages.append(stage := Stage(*cayley(*self.stage, self.discount, factor * typical)))
-            if squared_norm(stage.A) < 1e3 * len(A):
-                return stage
-        return min(stages, key=lambda stage: np.nan_to_num(squared_norm(stage.A), nan=np.inf))
+        return self.stage.cayley(self.discount)
 
-    def margin(self, poles: Poles) -> Floats:
-        return self.discount / 2 - poles.real
+    def margin(self, pole: Any) -> Any:
+        return self.discount / 2 - pole.real
 
     def onto_boundary(self, pole: complex) -> complex:
         return complex(self.discount / 2, pole.imag)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bridge.core.arrays import Floats
-from bridge.linear.equation import Equation, Poles
+from bridge.core.arrays import Floats, Poles
+from bridge.linear.equation import Equation
 
 ON_AXIS = 1e-6  # relative
 

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import linalg
 
-from bridge.core.arrays import Floats
+from bridge.core.arrays import Floats, Poles
 from bridge.core.errors import NoSolutionError
-from bridge.linear.equation import Equation, Poles
+from bridge.linear.equation import Equation
 from bridge.linear.kernels.dense import scaled, solve_definite
 from bridge.linear.stage import with_unit_diagonal
 
@@ -39,7 +39,7 @@ def require_stabilisable(equation: Equation) -> None:
     pencil = np.concatenate([A, B], 1).T
     for suspect in _suspects(equation, eigenvalues, _lengths(B.T, left), -np.inf):
         mode, direction = _rank_drop(pencil, np.eye(*pencil.shape), suspect)
-        if direction is not None and equation.margin(np.array([mode]))[0] <= RANK_TOLERANCE:
+        if direction is not None and equation.margin(mode) <= RANK_TOLERANCE:
             raise UnreachedModeError(_describe(equation, mode, direction))
 
 
@@ -68,7 +68,7 @@ def require_boundary_seen(equation: Equation, closed_loop: Poles | None = None) 
     states, following = free[: len(A)], np.concatenate([A, B], 1) @ free
     for suspect in _suspects(equation, eigenvalues, abs(equation.margin(eigenvalues)), -NEAR_BOUNDARY, NEAR_BOUNDARY):
         mode, direction = _rank_drop(following, states, suspect, size)
-        if direction is not None and abs(equation.margin(np.array([mode]))[0]) <= RANK_TOLERANCE**0.5:
+        if direction is not None and abs(equation.margin(mode)) <= RANK_TOLERANCE**0.5:
             mode, direction = _rank_drop(following, states, equation.onto_boundary(mode), size, steps=1)
             if direction is not None:
                 raise UnseenModeError(_describe(equation, mode, states @ direction))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from bridge.core.arrays import ROUNDOFF, Floats
 from bridge.linear.equation import Equation
+from bridge.linear.kernels.dense import plus
 
 TARGET = 1e-12  # the relative error at which to stop, if no tolerance is given
 
@@ -62,7 +63,7 @@ class NewtonOperator:
     def backup(self, value: Floats) -> RiccatiBackup:
         if (step := newton_step(self._equation, value, self._gain)) is None:
             raise UnstableError
-        image = value + step
+        image = plus(value, 1.0, step)
         error = 2 * self._equation.relative(step, image) + 2 * ROUNDOFF
         self._least, self._idle = min(error, self._least), 0 if error < 0.9 * self._least else self._idle + 1
         stalled = self._idle >= (2 if self._least < 1e-6 else 100)

@@ -30,9 +30,9 @@ def solve_riccati(method: Method, lq: LQ, monitor: Monitor, warm_start: Any = No
         nonlocal margin
         K = equation.gain(backup.image)
         (P, gain), poles = equation.in_user_units(backup.image, K), equation.poles(K)
-        margin = min(equation.margin(poles).tolist())
+        margin = min(map(equation.margin, poles.tolist()))
         error = backup.error + equation.unseen_error(backup.image, margin)
-        poles = poles if lq.dt else poles / equation.time_unit
+        poles = poles if equation.time_unit == 1 else poles * (1 / equation.time_unit)
         return LQSolution(lq, P, gain, poles, error, monitor.method, monitor.history, steady_terms(lq, P, gain))
 
     monitor.present, equation = present, lq.equation()
@@ -42,7 +42,7 @@ def solve_riccati(method: Method, lq: LQ, monitor: Monitor, warm_start: Any = No
             solution = present(backup := method(equation, start, monitor, **options))
         except BREAKDOWNS as breakdown:
             _explain(equation, breakdown, monitor, is_default=method is by_doubling)
-        doubtful = margin <= 0 or not _is_useful(equation, backup.image, solution.error_estimate, monitor)
+        doubtful = not margin > 0 or not _is_useful(equation, backup.image, solution.error_estimate, monitor)
         if doubtful or margin < 1e-12 or max(backup.image.diagonal().tolist()) > SUSPICIOUS_SIZE:
             require_stabilisable(equation)
         if doubtful or margin < NEAR_BOUNDARY:
@@ -73,7 +73,7 @@ def evaluate_gain(lq: LQ, controller: Any, monitor: Monitor) -> LQEvaluation:
         poles = equation.poles(K)
         margins, poles = equation.margin(poles), poles / equation.time_unit
         try:
-            if margins.min() <= 4 * ROUNDOFF * lq.n_states:
+            if not margins.min() > 4 * ROUNDOFF * lq.n_states:
                 raise UnstableError
             backup = by_newton(equation, np.zeros(lq.A.shape), monitor, K)
         except UnstableError:

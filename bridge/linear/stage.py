@@ -7,7 +7,7 @@ import numpy as np
 from bridge.core.arrays import Floats
 from bridge.core.errors import ModelError
 from bridge.linear.kernels import stage as kernels
-from bridge.linear.kernels.dense import scaled, solve_definite
+from bridge.linear.kernels.dense import scaled
 
 INDEFINITE = 1e-12  # of the largest eigenvalue: a negative one that is smaller is round-off
 
@@ -42,7 +42,22 @@ class Stage(NamedTuple):
 
     def gain(self, P: Floats, continuous: bool = False, discount: float = 1.0) -> Floats:
         """The greedy K of ``u = -Kx``."""
-        return minimiser(*kernels.in_input(*self, continuous, discount, P), continuous)[0]
+        return self.greedy(P, continuous, discount)[0]
+
+    def greedy(self, P: Floats, continuous: bool, discount: float) -> tuple[Floats, float]:
+        """That gain, and how distinct the inputs are, from 0 to 1."""
+        K, failed, distinct = kernels.greedy(*self, continuous, discount, P)
+        if failed:
+            is_finite = np.isfinite(kernels.in_input(*self, continuous, discount, P)[0]).all()
+            raise _no_minimum(failed, continuous) if is_finite else np.linalg.LinAlgError("overflow")
+        return K, distinct
+
+    def cayley(self, rate: float) -> "Stage":
+        """The discrete stage with the same P as this continuous one. Sampling would solve a different problem."""
+        A, B, Q, R, N, failed = kernels.cayley(*self, rate)
+        if failed:
+            raise _no_minimum(failed, continuous=True)
+        return Stage(A, B, Q, R, N)
 
     def backup(self, P: Floats, discount: float = 1.0) -> tuple[Floats, Floats]:
         """The cost-to-go one step before ``x'Px``, and the gain that attains it."""
@@ -75,14 +90,6 @@ class Stage(NamedTuple):
 
 class NoMinimumError(ModelError):
     """The cost is not strictly convex in the input."""
-
-
-def minimiser(curvature: Floats, slope: Floats, continuous: bool = False) -> tuple[Floats, float]:
-    """The K for which ``u = -Kx`` minimises ``u'(curvature)u + 2u'(slope)x``, and how distinct the inputs are."""
-    K, failed, distinct = solve_definite(curvature, slope)
-    if failed:
-        raise _no_minimum(failed, continuous) if np.isfinite(curvature).all() else np.linalg.LinAlgError("overflow")
-    return K, distinct
 
 
 def is_indefinite(form: Floats) -> bool:

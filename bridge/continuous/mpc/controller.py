@@ -15,7 +15,7 @@ from bridge.continuous.mpc.plan import Plan
 from bridge.continuous.mpc.program import Program
 from bridge.continuous.mpc.references import ReferenceReader
 from bridge.continuous.problem import ControlProblem, as_plant
-from bridge.core.arrays import Floats, as_count, as_number
+from bridge.core.arrays import FLOAT, Floats, as_count, as_number
 from bridge.core.errors import ModelError, NoSolutionError
 from bridge.core.text import counted
 from bridge.linear.lq import LQ
@@ -25,7 +25,6 @@ from bridge.linear.sampling import sample
 from bridge.linear.solvers import solve_by_default
 
 MOST_ENTRIES = 2**27  # of the horizon times the squared size of a step
-FLOAT = np.dtype(float)
 
 
 class MPC:

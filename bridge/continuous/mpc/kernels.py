@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from bridge.core.arrays import Floats
-from bridge.core.jit import kernel
+from bridge.core.arrays import Floats, Indices
+from bridge.core.jit import kernel, unsigned
 from bridge.linear.kernels.dense import product, solve_definite, transposed
 
 WITHIN, OUTSIDE, NOT_FINITE = range(3)
+ACTIVE, AT_LOWER = 1, 2
 
 
 @kernel
@@ -28,12 +29,13 @@ def shift_gaps(gaps: Floats, response: Floats, start: Floats, tolerance: float, 
 
 @kernel
 def from_active_set(
-    rows: Floats, columns: Floats, multipliers: Floats, lower: Floats, upper: Floats
+    rows: Floats, columns: Floats, first: Indices, multipliers: Floats, lower: Floats, upper: Floats
 ) -> tuple[Floats, float, float]:
     """The least correction that meets the bounds whose ``multipliers`` are not zero. Those are overwritten.
 
-    ``columns`` is the transpose of ``rows`` and of any further constraints. Also return the most by which a constraint
-    is missed, and the least clearance: the room at an idle constraint, or the push of an active one.
+    ``columns`` is the transpose of ``rows`` and of any further constraints, and each is zero before its ``first``. Also
+    return the most by which a constraint is missed, and the least clearance: the room at an idle constraint, or the
+    push of an active one.
     """
     active, count = np.empty(multipliers.size, np.int64), 0
     for i in range(multipliers.size):
@@ -47,7 +49,10 @@ def from_active_set(
     gram = product(chosen, transposed(chosen))
     weights, failed, _ = solve_definite(gram, bounds)
     correction = product(transposed(weights), chosen)
-    level, excess, clearance = product(correction, columns)[0], np.inf if failed and count else 0.0, np.inf
+    level, excess, clearance = np.zeros(lower.size), np.inf if failed and count else 0.0, np.inf
+    for j in range(columns.shape[0]):
+        for i in range(unsigned(first[j]), unsigned(level.size)):
+            level[i] += correction[0, j] * columns[j, i]
     for i in range(level.size):
         room = min(upper[i] - level[i], level[i] - lower[i])
         excess = max(excess, -room) if room == room else np.inf
@@ -72,3 +77,13 @@ def first_move(base: Floats, law: Floats, start: Floats, correction: Floats, box
             total += law[i, start.size + j] * correction[j]
         move[i] = min(max(total, box[0, i]), box[1, i])
     return move
+
+
+@kernel
+def shifted(multipliers: Floats, later: Indices) -> Indices:
+    """DAQP's flags for the active set one step on, given each constraint's twin in the next step."""
+    sense = np.zeros(later.size, np.int32)
+    for i in range(later.size):
+        if later[i] >= 0 and multipliers[later[i]] != 0:
+            sense[i] = ACTIVE if multipliers[later[i]] > 0 else ACTIVE + AT_LOWER
+    return sense

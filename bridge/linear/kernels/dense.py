@@ -15,10 +15,11 @@ from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-from bridge.core.arrays import Floats
+from bridge.core.arrays import Floats, Poles
 from bridge.core.jit import kernel
 
 AS_IT_IS, LOWER, SCALE_ONLY = map(ord, "NLS")
+TINY = 256  # multiplications, for which a call of BLAS costs more than a loop
 
 
 def _fortran(library: str, name: str) -> Callable[[tuple[Any, ...]], int]:
@@ -46,14 +47,23 @@ def _fortran(library: str, name: str) -> Callable[[tuple[Any, ...]], int]:
 
 
 _dgemm = _fortran("blas", "dgemm")
-_dgetrf, _dgetri, _dposv, _dgebal = (_fortran("lapack", name) for name in ("dgetrf", "dgetri", "dposv", "dgebal"))
+_dgetrf, _dgetri, _dposv = (_fortran("lapack", name) for name in ("dgetrf", "dgetri", "dposv"))
+_dgebal, _dgeev = (_fortran("lapack", name) for name in ("dgebal", "dgeev"))
 
 
 @kernel
 def add_product(total: Floats, weight: float, left: Floats, right: Floats) -> Floats:
     """Add ``weight * left @ right`` to ``total``, and return it. Fortran sees every matrix transposed."""
     rows, inner, columns = left.shape[0], left.shape[1], right.shape[1]
-    _dgemm((AS_IT_IS, AS_IT_IS, columns, rows, inner, weight, right, columns, left, inner, 1.0, total, columns))
+    if rows * inner * columns > TINY:
+        _dgemm((AS_IT_IS, AS_IT_IS, columns, rows, inner, weight, right, columns, left, inner, 1.0, total, columns))
+        return total
+    for i in range(rows):
+        for j in range(columns):
+            entry = 0.0
+            for k in range(inner):
+                entry += left[i, k] * right[k, j]
+            total[i, j] += weight * entry
     return total
 
 
@@ -149,3 +159,21 @@ def balancing(matrix: Floats) -> Floats:
     size, scale = matrix.shape[0], np.empty((1, matrix.shape[0]))
     _dgebal((SCALE_ONLY, size, matrix, size, 0, 0, scale, 0))
     return scale
+
+
+@kernel
+def eigenvalues(matrix: Floats) -> Poles:
+    """In NumPy's order, or NaN if they cannot be found. ``matrix`` is overwritten."""
+    size = matrix.shape[0]
+    real, imaginary, work = np.empty(size), np.empty(size), np.empty(70 * size)
+    result, left, right = np.empty(size, np.complex128), AS_IT_IS, AS_IT_IS  # "N" also means no vectors
+    failed = (
+        not squared_norm(matrix) < np.inf
+        or _dgeev((left, right, size, matrix, size, real, imaginary, work, 1, work, 1, work, work.size, 0)) != 0
+    )
+    for i in range(size):
+        rank = 0
+        for j in range(size):
+            rank += real[j] < real[i] or (real[j] == real[i] and (imaginary[j], j) < (imaginary[i], i))
+        result[i if failed else rank] = complex(np.nan if failed else real[i], imaginary[i])
+    return result

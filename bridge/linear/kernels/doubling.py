@@ -30,8 +30,8 @@ def double(A: Floats, G: Floats, H: Floats, times: int) -> tuple[Floats, Floats,
         if not size < 1e200:
             return A, G, H, False
         H, power = following, product(A, damped)
-        # Convergence is quadratic once A has died out, so the next change would be below rounding.
-        if squared_norm(change) <= 1e-32 * size or squared_norm(power) < 1e-15:
+        # Convergence is quadratic once A has died out, so the next change would be near rounding.
+        if squared_norm(change) <= 1e-32 * size or squared_norm(power) < 1e-13:
             return A, G, H, False
         A, G = power, add_product(copied(G), 1.0, product(A, product(damping, G)), flipped)
     return A, G, H, True
@@ -39,7 +39,7 @@ def double(A: Floats, G: Floats, H: Floats, times: int) -> tuple[Floats, Floats,
 
 @kernel
 def accumulate(A: Floats, B: Floats, continuous: bool, discount: float, K: Floats, cost: Floats) -> tuple[Floats, bool]:
-    """The total of ``cost`` along the loop closed by K, to about six digits, and whether that loop is stable.
+    """The total of ``cost`` along the loop closed by K, to about four digits, and whether that loop is stable.
 
     This is Smith's method for the Lyapunov equation. In continuous time it runs on the loop's Cayley transform.
     """
@@ -55,7 +55,7 @@ def accumulate(A: Floats, B: Floats, continuous: bool, discount: float, K: Float
     for _ in range(MOST_DOUBLINGS):
         add_product(cost, 1.0, transposed(power), product(cost, power))
         size = squared_norm(power)
-        if size < 1e-3:
+        if size < 1e-2:
             return symmetric(cost), True
         if not size < 1e100:
             break

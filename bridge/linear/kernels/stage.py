@@ -12,9 +12,14 @@ from bridge.linear.kernels.dense import (
     product,
     scaled,
     solve_definite,
+    squared_norm,
     symmetric,
     transposed,
+    typical_eigenvalue,
 )
+from bridge.linear.kernels.units import hamiltonian
+
+SHIFTS = 1.137, 0.611, 2.39  # times the typical pole. None is round, since a shift must miss the plant's own poles
 
 
 @kernel
@@ -26,6 +31,15 @@ def in_input(
     if continuous:
         return R, plus(transposed(N), 1.0, weighted)
     return add_product(copied(R), discount, weighted, B), add_product(transposed(N), discount, weighted, A)
+
+
+@kernel
+def greedy(
+    A: Floats, B: Floats, Q: Floats, R: Floats, N: Floats, continuous: bool, discount: float, P: Floats
+) -> tuple[Floats, int, float]:
+    """The greedy gain, with `solve_definite`'s verdict on the curvature."""
+    curvature, slope = in_input(A, B, Q, R, N, continuous, discount, P)
+    return solve_definite(curvature, slope)
 
 
 @kernel
@@ -61,19 +75,29 @@ def carry_rounding(
 
 @kernel
 def cayley(
-    A: Floats, B: Floats, Q: Floats, R: Floats, N: Floats, rate: float, shift: float
-) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """The discrete stage with the same P as a continuous one.
+    A: Floats, B: Floats, Q: Floats, R: Floats, N: Floats, rate: float
+) -> tuple[Floats, Floats, Floats, Floats, Floats, int]:
+    """The discrete stage with the same P as a continuous one, and `solve_definite`'s verdict on R.
 
     Its state is (shift x - x') / sqrt(2 shift), and its next state has a plus. Then P's step is 2 x'P dx/dt exactly.
     """
-    resolvent, root = inverse(scaled(-1.0, A, shift + rate / 2)), (2 * shift) ** 0.5
+    F, G, H, failed = without_inputs(A, B, Q, R, N)
+    typical = typical_eigenvalue(hamiltonian(scaled(1.0, F, -rate / 2), G, H))
+    shift, resolvent, least = 1.0, A, np.inf
+    for factor in SHIFTS:
+        trial = inverse(scaled(-1.0, A, factor * typical + rate / 2))
+        size = squared_norm(trial) * (factor * typical) ** 2
+        if size < least:
+            shift, resolvent, least = factor * typical, trial, size
+        if size < 300 * A.shape[0]:
+            break
+    root = (2 * shift) ** 0.5
     pushed, into_state = product(resolvent, B), scaled(root, transposed(resolvent), 0.0)
     cross = add_product(copied(N), 1.0, Q, pushed)
     effort = add_product(copied(R), 1.0, transposed(pushed), plus(cross, 1.0, N))
     form = scaled(root, product(into_state, product(Q, resolvent)), 0.0)
     transition = scaled(2 * shift, resolvent, -1.0)
-    return transition, scaled(root, pushed, 0.0), symmetric(form), symmetric(effort), product(into_state, cross)
+    return transition, scaled(root, pushed, 0.0), symmetric(form), symmetric(effort), product(into_state, cross), failed
 
 
 @kernel
