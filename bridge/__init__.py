@@ -6,10 +6,13 @@ from bridge.api.ensembles import evaluate_across
 from bridge.api.simulation import simulate
 from bridge.checks.crosscheck import crosscheck
 from bridge.checks.report import Report
+from bridge.continuous.equilibria import linearize
+from bridge.continuous.grid.grid import Grid
+from bridge.continuous.grid.results import GridSolution
 from bridge.continuous.mpc.controller import MPC
 from bridge.continuous.mpc.plan import Plan
 from bridge.continuous.problem import ControlProblem
-from bridge.core.errors import BridgeError, ConvergenceError, DeviceError, ModelError, NoSolutionError
+from bridge.core.errors import BridgeError, ConvergenceError, DeviceError, EdgeWarning, ModelError, NoSolutionError
 from bridge.core.rollout import Trajectory
 from bridge.finite.lookahead import lookahead, rollout
 from bridge.finite.mdp import MDP
@@ -35,7 +38,10 @@ __all__ = [
     "ControlProblem",
     "ConvergenceError",
     "DeviceError",
+    "EdgeWarning",
     "Evaluation",
+    "Grid",
+    "GridSolution",
     "LQEvaluation",
     "LQSolution",
     "ModelError",
@@ -53,6 +59,7 @@ __all__ = [
     "from_gymnasium",
     "greedy",
     "kalman",
+    "linearize",
     "lookahead",
     "lqg",
     "models",

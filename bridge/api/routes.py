@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from bridge.continuous.grid.solver import solve_on_grid
+from bridge.continuous.problem import ControlProblem
 from bridge.finite import asynchronous, discounted, horizon
 from bridge.finite.escalation import Level
 from bridge.finite.mdp import MDP
@@ -31,6 +33,7 @@ class Route(NamedTuple):
 Routes = dict[tuple[type, str], dict[str, Route]]
 
 _ITERATIVE = "callback", "warm_start"
+_GRID = "grid", "inputs", "step", "riccati"
 _TABULAR = *_ITERATIVE, "start_policy"
 
 
@@ -85,6 +88,16 @@ SOLVERS: Routes = {
         "sdp": _route(solve_riccati, riccati.by_program, ("refine",)),
     },
     (LQ, "finite-horizon"): {"vi": _by_time_base(solve_steps, solve_differential)},
+    (ControlProblem, "infinite-horizon"): {
+        "semi-lagrangian": _route(solve_on_grid, None, _GRID, gpu=True),
+        "upwind": Route(partial(solve_on_grid, None, upwind=True), _GRID, gpu=True),
+        "vi": _route(solve_on_grid, discounted.by_value_iteration, _GRID, gpu=True),
+        "pi": _route(solve_on_grid, discounted.by_policy_iteration, _GRID, exact=True),
+    },
+    (ControlProblem, "finite-horizon"): {
+        "semi-lagrangian": _route(solve_on_grid, None, _GRID),
+        "upwind": Route(partial(solve_on_grid, None, upwind=True), _GRID),
+    },
 }
 
 EVALUATORS: Routes = {

@@ -50,4 +50,4 @@ class SystemDynamics:
         self.system = system
 
     def __call__(self, x: Any, u: Any) -> Any:
-        return self.system.dynamics(0, x, u)
+        return self.system.updfcn(0, x, u, self.system.params)

@@ -1,20 +1,31 @@
-"""A plant whose sizes are known, with its user's functions called safely."""
+"""A plant whose sizes are known, with its user's functions ready to be called on many points."""
 
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from bridge.continuous.bounds import read_box
+from bridge.continuous.calling import Batched, describe_point
 from bridge.continuous.problem import ControlProblem
-from bridge.core.arrays import Floats, as_floats
+from bridge.core.arrays import Flags, Floats
 from bridge.core.errors import ModelError
 
-MOST_GUESSED_INPUTS = 32
+MOST_GUESSED_SIZE = 32
+MOST_SUBSTEPS = 64
+
+
+class Step(NamedTuple):
+    """Where held inputs lead, at what cost, and in continuous time the velocity at the start."""
+
+    states: Floats
+    cost: Floats
+    velocity: Floats
 
 
 class Model:
-    """``near`` is a state at which the functions may be tried, which also gives the number of states."""
+    """Points are columns. ``near`` is a state at which the functions may be tried, which gives their sizes."""
 
     def __init__(self, plant: ControlProblem, near: Floats) -> None:
         self.plant, self.n = plant, len(near)
@@ -23,51 +34,91 @@ class Model:
         self.m = plant.n_inputs or _count_inputs(plant, near)
         self.inputs = read_box(plant.input_bounds, "input_bounds", self.m)
         self.states = read_box(plant.state_bounds, "state_bounds", self.n)
+        self.motion, self.cost = Batched(plant.dynamics, "dynamics", self.n), Batched(plant.cost, "cost", 1)
+        self._terminal = Batched(plant.terminal, "terminal", 1) if callable(plant.terminal) else None
+        self._goal = plant.goal and Batched(plant.goal, "goal", 1)
+        self._obstacles = plant.obstacles and Batched(plant.obstacles, "obstacles", 1)
 
-    def motion(self, x: Floats, u: Floats) -> Floats:
-        return _checked(self.plant.dynamics, "dynamics", self.n, x, u)
+    def terminal(self, x: Floats) -> Floats:
+        if self._terminal is not None:
+            return self._terminal(x)[0]
+        if self.plant.terminal is None:
+            return np.zeros(x.shape[1])
+        error = x if self.plant.lq is None else x - self.plant.lq.term("reference")[:, None]
+        return (error * (self.plant.terminal @ error)).sum(axis=0)
 
-    def cost(self, x: Floats, u: Floats) -> float:
-        return float(_checked(self.plant.cost, "cost", 1, x, u)[0])
+    def in_goal(self, x: Floats) -> Flags:
+        return self._goal(x)[0] != 0 if self._goal else np.zeros(x.shape[1], bool)
 
-    def terminal(self, x: Floats) -> float:
-        if (terminal := self.plant.terminal) is None or callable(terminal):
-            return 0.0 if terminal is None else float(_checked(terminal, "terminal", 1, x)[0])
-        error = x if self.plant.lq is None else x - self.plant.lq.term("reference")
-        return float(error @ terminal @ error)
+    def in_obstacle(self, x: Floats) -> Flags:
+        return self._obstacles(x)[0] != 0 if self._obstacles else np.zeros(x.shape[1], bool)
 
-    def is_goal(self, x: Floats) -> bool:
-        return self.plant.goal is not None and bool(_checked(self.plant.goal, "goal", 1, x)[0])
+    def discount_over(self, span: float) -> float:
+        return self.plant.discount if self.plant.dt else math.exp(-self.plant.discount_rate * span)
+
+    def step(
+        self, x: Floats, u: Floats, span: float, substeps: int = 1, tidy: Callable[[Floats], Floats] | None = None
+    ) -> Step:
+        """One step of a discrete plant, or the classical Runge-Kutta method over ``span``.
+
+        ``tidy`` brings an inner point back into the functions' domain. Without it, a NaN there is the caller's to
+        judge.
+        """
+        motion, cost = (self.motion, self.cost) if tidy else (self.motion.unchecked, self.cost.unchecked)
+        if self.plant.dt:
+            return Step(motion(x, u), cost(x, u)[0], x)
+        h, total, velocity = span / substeps, np.zeros(x.shape[1]), x
+        for index in range(substeps):
+            start, rate = x, x
+            for stage, (lead, weight) in enumerate(((0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1, 1 / 6))):
+                point = start + lead * h * rate if stage else start
+                point = tidy(point) if tidy and (stage or index) else point
+                rate = motion(point, u)
+                velocity = rate if stage == index == 0 else velocity
+                x = x + weight * h * rate
+                total += weight * h * self.discount_over((index + lead) * h) * cost(point, u)[0]
+        return Step(x, total, velocity)
+
+    def enough_substeps(
+        self, x: Floats, u: Floats, span: float, allowed: Floats, tidy: Callable[[Floats], Floats] | None = None
+    ) -> int:
+        """The fewest with which nearly all of some points end within ``allowed`` of where twice as many lead."""
+        substeps, last = 1, self.step(x, u, span, 1, tidy).states
+        while not self.plant.dt and substeps < MOST_SUBSTEPS:
+            finer = self.step(x, u, span, 2 * substeps, tidy).states
+            if (abs(finer - last) <= allowed[:, None]).all(axis=0).mean() >= 0.9:
+                break
+            substeps, last = 2 * substeps, finer
+        return substeps
 
 
-def describe_point(*point: Floats) -> str:
-    return ", ".join(
-        f"{name} = {np.array2string(part, separator=', ')}" for name, part in zip("xu", point, strict=False)
+def count_states(plant: ControlProblem) -> int:
+    """The size at which the dynamics return as many numbers as they were given."""
+    for count in [plant.n_states] if plant.n_states else range(1, MOST_GUESSED_SIZE + 1):
+        x, u = np.full(count, 0.5), np.zeros(plant.n_inputs or 1)
+        try:
+            with np.errstate(all="ignore"):
+                if plant.n_states or len(plant.dynamics(x, u)) == count:
+                    return count
+        except (IndexError, ValueError, ArithmeticError, TypeError):
+            continue
+    raise ModelError(
+        "The number of states cannot be told from this plant. Give ControlProblem n_states= and n_inputs=."
     )
-
-
-def _checked(function: Callable[..., Any], name: str, size: int, *point: Floats) -> Floats:
-    given = function(*(part.copy() for part in point))
-    if isinstance(given, list | tuple):  # `[x[1], u]` mixes numbers and arrays of one entry
-        given = [np.squeeze(part) if isinstance(part, np.ndarray) else part for part in given]
-    result = as_floats(given, f"The result of {name}").ravel()
-    if result.size != size:
-        wanted = "a single number" if size == 1 else f"{size} numbers, one for each state"
-        raise ModelError(f"{name} must return {wanted}, but returned {result.size} at {describe_point(*point)}.")
-    if np.isnan(result).any():
-        raise ModelError(f"{name} returned NaN at {describe_point(*point)}. Bound the states and inputs to its domain.")
-    return result
 
 
 def _count_inputs(plant: ControlProblem, x: Floats) -> int:
     """The fewest inputs that both functions accept."""
-    for count in range(1, MOST_GUESSED_INPUTS + 1):
-        u = read_box(plant.input_bounds, "input_bounds", count)
+    for count in range(1, MOST_GUESSED_SIZE + 1):
+        u = np.zeros(count).clip(*read_box(plant.input_bounds, "input_bounds", count))
         try:
             with np.errstate(all="ignore"):
-                plant.dynamics(x.copy(), np.zeros(count).clip(*u))
-                plant.cost(x.copy(), np.zeros(count).clip(*u))
+                plant.dynamics(x.copy(), u.copy())
+                plant.cost(x.copy(), u.copy())
         except (IndexError, ValueError, ArithmeticError):
             continue
         return count
-    raise ModelError(f"dynamics and cost fail at {describe_point(x)} for any number of inputs. Pass n_inputs=.")
+    raise ModelError(
+        f"dynamics and cost fail at {describe_point(x)} for any number of inputs. Check the number of states, or pass "
+        f"n_inputs=."
+    )

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from bridge.continuous.bounds import Box, length_of, read_box
 from bridge.continuous.functions import LinearDynamics, QuadraticCost, SystemDynamics
-from bridge.core.arrays import Floats, as_count, as_floats, read_only
+from bridge.core.arrays import Floats, as_count, as_floats, read_only, require_finite
 from bridge.core.errors import ModelError
 from bridge.core.frozen import Frozen
 from bridge.core.text import counted
@@ -37,6 +37,10 @@ class ControlProblem(Frozen):
         The cost at the horizon or at the goal: a matrix, or a function of ``x``.
     goal
         A function of ``x`` that is true where the problem ends.
+    obstacles
+        A function of ``x`` that is true where the state may not be.
+    input_set
+        The only inputs that there are, one in each row, in place of ``input_bounds``.
     n_states, n_inputs
         The sizes, where nothing else gives them.
     """
@@ -52,6 +56,8 @@ class ControlProblem(Frozen):
     horizon: Any
     terminal: Any
     goal: Callable[[Any], Any] | None
+    obstacles: Callable[[Any], Any] | None
+    input_set: Floats | None
     n_states: int | None
     n_inputs: int | None
     signals: Signals | None
@@ -71,17 +77,22 @@ class ControlProblem(Frozen):
         horizon: float | None = None,
         terminal: Any = None,
         goal: Callable[[Any], Any] | None = None,
+        obstacles: Callable[[Any], Any] | None = None,
+        input_set: ArrayLike | None = None,
         n_states: int | None = None,
         n_inputs: int | None = None,
     ) -> None:
         dynamics, dt, signals = _read_dynamics(dynamics, dt)
         cost, dt = _read_cost(cost), read.read_period(dt)
+        if input_set is not None:
+            input_set, input_bounds = _read_input_set(input_set, input_bounds)
         n = _agreed("state", n_states, dynamics, cost, signals and len(signals.states), length_of(state_bounds))
         m = _agreed("input", n_inputs, dynamics, cost, signals and len(signals.inputs), length_of(input_bounds))
         for matrix in (noise, None if callable(terminal) else terminal):
             n = n or (None if matrix is None else len(np.atleast_1d(as_floats(matrix, "noise and terminal"))))
-        if goal is not None and not callable(goal):
-            raise ModelError(f"goal must be a function of x that is true where the problem ends, but is {goal!r}.")
+        for name, region in (("goal", goal), ("obstacles", obstacles)):
+            if region is not None and not callable(region):
+                raise ModelError(f"{name} must be a function of x that is true inside, but is {region!r}.")
         if terminal is not None and horizon is None and goal is None:
             raise ModelError("terminal= is the cost at the end, so it needs horizon= or goal=.")
         if horizon is not None:
@@ -103,6 +114,7 @@ class ControlProblem(Frozen):
             lq = LQ(dynamics.A, dynamics.B, *cost.matrices, signals=signals, **options)
         self._set(dynamics=dynamics, cost=cost, dt=dt, discount=factor, discount_rate=rate, noise=noise, goal=goal)
         self._set(horizon=horizon, terminal=terminal, n_states=n, n_inputs=m, signals=signals, lq=lq)
+        self._set(obstacles=obstacles, input_set=input_set)
         self._set(
             input_bounds=_read_bounds(input_bounds, "input", m), state_bounds=_read_bounds(state_bounds, "state", n)
         )
@@ -119,6 +131,10 @@ class ControlProblem(Frozen):
         terms = {name: getattr(lq, name) for name in ("reference", "input_reference", "offset", "q", "r", "constant")}
         plant._set(signals=lq.signals, lq=plant.lq and plant.lq.replace(signals=lq.signals, **terms))
         return plant
+
+    @property
+    def criterion(self) -> str:
+        return "infinite-horizon" if self.horizon is None else "finite-horizon"
 
     def __repr__(self) -> str:
         parts = [counted(size, name) for size, name in ((self.n_states, "state"), (self.n_inputs, "input")) if size]
@@ -155,6 +171,16 @@ def _read_cost(given: Any) -> Any:
     if not callable(given):
         raise ModelError(f"cost must be a function g(x, u), (Q, R) or (Q, R, N), but is {given!r}.")
     return given
+
+
+def _read_input_set(given: ArrayLike, bounds: Any) -> tuple[Floats, Box]:
+    listed = as_floats(given, "input_set")
+    if bounds is not None or listed.ndim not in (1, 2) or not listed.size:
+        raise ModelError(
+            "input_set must list at least one input, one in each row, and takes the place of input_bounds."
+        )
+    require_finite(listed := listed.reshape(len(listed), -1).copy(), "input_set")
+    return read_only(listed), Box(listed.min(axis=0), listed.max(axis=0))
 
 
 def _agreed(kind: str, given: int | None, dynamics: Any, cost: Any, system: Any, bounds: int | None) -> int | None:

@@ -81,7 +81,7 @@ def _poles(problem: ControlProblem | LQ, model: Model | None, controller: Any, x
         if isinstance(problem, LQ):
             return problem.A @ state + problem.B @ u
         assert model is not None
-        return model.motion(state, u.clip(*model.inputs))
+        return model.motion.at(state, u.clip(*model.inputs))
 
     # Secants towards the origin, rather than tangents, see a saturated or switching controller's overall gain.
     reach = np.where(x != 0, x, abs(x).max() or 1.0)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bridge.continuous.model import Model, describe_point
+from bridge.continuous.calling import describe_point
+from bridge.continuous.model import Model
 from bridge.core.arrays import Floats
 from bridge.core.errors import ConvergenceError
 from bridge.linear.lq import LQ
@@ -58,7 +59,7 @@ class PlantWorld:
     def __init__(self, model: Model, step: float, random: np.random.Generator) -> None:
         plant, self.model, self.step, self.random = model.plant, model, step, random
         self.linear = None if plant.lq is None else LinearWorld(plant.lq, step, random)
-        self.discount = plant.discount if plant.dt else math.exp(-plant.discount_rate * step)
+        self.discount = model.discount_over(step)
         self.horizon = (
             plant.horizon if plant.dt or not plant.horizon else whole_steps(plant.horizon, step, "The horizon")
         )
@@ -70,12 +71,12 @@ class PlantWorld:
         if self.linear is not None:
             return self.linear.advance(state, u, step)
         if plant.dt:
-            state, cost = model.motion(state, u), model.cost(state, u)
+            state, cost = model.motion.at(state, u), model.cost.at(state, u)[0]
         else:
 
             def rates(time: float, both: Floats) -> Floats:
                 x = both[:-1]
-                return np.append(model.motion(x, u), math.exp(-plant.discount_rate * time) * model.cost(x, u))
+                return np.append(model.motion.at(x, u), model.discount_over(time) * model.cost.at(x, u))
 
             both = integrate(rates, np.append(state, 0.0), self.step)
             state, cost = both[:-1], both[-1]
@@ -84,7 +85,8 @@ class PlantWorld:
     def final_cost(self, state: Floats, step: int) -> float | None:
         if not abs(state).max() < DIVERGED:
             return math.inf
-        return self.model.terminal(state) if step == self.horizon or self.model.is_goal(state) else None
+        ended = step == self.horizon or self.model.in_goal(state[:, None])[0]
+        return float(self.model.terminal(state[:, None])[0]) if ended else None
 
 
 def integrate(rates: Callable[[float, Floats], Floats], start: Floats, span: float) -> Floats:

@@ -32,3 +32,7 @@ class LimitError(ConvergenceError):
 
 class DeviceError(BridgeError):
     """The GPU that was asked for is missing, or too small."""
+
+
+class EdgeWarning(UserWarning):
+    """A grid's answer was asked for where it depends on what lies outside the grid."""

@@ -1,0 +1,1 @@
+"""The Hamilton-Jacobi-Bellman equation on a grid."""

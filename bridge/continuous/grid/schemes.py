@@ -1,0 +1,199 @@
+"""Where inputs lead in one step on a grid, and at what cost."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from bridge.continuous.calling import describe_point
+from bridge.continuous.grid.field import MOST_RISK, NO_ORIGINS, Field
+from bridge.continuous.grid.goals import Halo
+from bridge.continuous.grid.grid import Grid
+from bridge.continuous.grid.kernels import SNAP
+from bridge.continuous.model import Model, Step
+from bridge.core.arrays import Flags, Floats, first_true
+from bridge.core.errors import ModelError
+from bridge.linear.stage import square_root
+
+MOST_SAMPLES, BISECTIONS = 16, 7  # along a step, in search of the goal and obstacles
+BATCH = 16_384  # points that stay in the cache while NumPy works on them
+
+
+class Moves(NamedTuple):
+    """The ``cost`` of some inputs at some states, (states, inputs), and the ``targets`` in cells, (n, cost.size).
+
+    A barred move has an infinite cost. The target of such a move, and of one that ends the problem, is NaN.
+    """
+
+    targets: Floats
+    cost: Floats
+    origins: Floats  # the states in cells, if the scheme needs them
+
+    def chosen(self, kept: Flags) -> "Moves":
+        """The kept ones, each in a row of its own."""
+        origins = self.origins.repeat(kept.sum(axis=1), axis=1) if self.origins.size else self.origins
+        return Moves(self.targets.compress(kept.ravel(), axis=1), self.cost[kept][:, None], origins)
+
+
+class SemiLagrangian:
+    """Follows the plant for ``step`` with the input held, and then adds noise as a few outcomes."""
+
+    curved = True
+
+    def __init__(self, model: Model, grid: Grid, step: float, halo: Halo | None = None) -> None:
+        self.model, self.grid, self.step, self.halo, self.substeps = model, grid, step, halo, 1
+        self.discount, self.outcomes = self._discount(), self._outcomes()
+        spread = 0.0 if not self.curved else abs(self.outcomes[:, :-1]).max(axis=0) * grid.spacing
+        slack = SNAP * grid.spacing - spread
+        self._lower, self._upper = (model.states.lower - slack)[:, None], (model.states.upper + slack)[:, None]
+        self._is_bounded = bool(np.isfinite(model.states).any())
+        self.is_constrained = self._is_bounded or model.plant.obstacles is not None
+
+    def moves(self, x: Floats, u: Floats) -> Moves:
+        """``x`` is (n, k). ``u`` is (m, a) for inputs that all share, or (m, k, a)."""
+        (n, count), choices = x.shape, u.shape[-1]
+        targets, cost, size = np.empty((n, count, choices)), np.empty((count, choices)), max(1, BATCH // choices)
+        for first in range(0, count, size):
+            part = slice(first, first + size)
+            states = x[:, part].repeat(choices, axis=1)
+            inputs = np.tile(u, len(cost[part])) if u.ndim == 2 else u[:, part].reshape(len(u), -1)
+            ends, cost[part].flat = self._judged(states, inputs, self._advance(states, inputs))
+            targets[:, part] = self.grid.in_cells(ends).reshape(n, -1, choices)
+        return Moves(targets.reshape(n, -1), cost, NO_ORIGINS if self.curved else self.grid.in_cells(x).round().copy())
+
+    def q_values(self, moves: Moves, field: Field) -> Floats:
+        return field.back_up(moves.targets, moves.origins, moves.cost, self.outcomes, self.discount, MOST_RISK)
+
+    def tidy(self, x: Floats) -> Floats:
+        """The user's functions need only be defined within the bounds, and over one period."""
+        x = self.grid.wrapped(x)
+        return x.clip(*(side[:, None] for side in self.model.states)) if self._is_bounded else x
+
+    def bars(self, x: Floats) -> Flags:
+        barred = ((x < self._lower) | (x > self._upper)).any(axis=0) if self._is_bounded else np.zeros(x.shape[1], bool)
+        if self.model.plant.obstacles is not None:
+            for offset in self.outcomes[:, :-1] * self.grid.spacing if self.curved else np.zeros((1, len(x))):
+                barred |= self.model.in_obstacle(self.tidy(x + offset[:, None]))
+        return barred
+
+    def _advance(self, x: Floats, u: Floats) -> Step:
+        return self.model.step(x, u, self.step, self.substeps, self.tidy)
+
+    def _discount(self) -> float:
+        return self.model.discount_over(self.step)
+
+    def _outcomes(self) -> Floats:
+        """A pair for each direction of the noise, and the centre. They match its covariance and fourth moments."""
+        plant, n = self.model.plant, self.model.n
+        if plant.noise is None or not plant.noise.any():
+            return np.eye(1, n + 1, n)
+        # Noise that comes at a step's end is discounted for longer than it should be.
+        duration = 1.0 if plant.dt else self.step * self.model.discount_over(-self.step / 2)
+        root = square_root(plant.noise * duration).T / self.grid.spacing
+        root = root[np.linalg.norm(root, axis=1) > 1e-7 * abs(root).max()]
+        reach = max(3, len(root))
+        sides = np.column_stack([np.vstack([root, -root]) * reach**0.5, np.full(2 * len(root), 0.5 / reach)])
+        return np.vstack([sides, np.append(np.zeros(n), 1 - len(root) / reach)]) if len(root) < reach else sides
+
+    def _judged(self, x: Floats, u: Floats, step: Step) -> tuple[Floats, Floats]:
+        """The ends and costs of some steps, allowing for bounds, obstacles and the goal."""
+        (ends, cost, _), plant = step, self.model.plant
+        if (place := first_true(cost == -np.inf)) is not None:
+            raise ModelError(
+                f"cost is -inf at {describe_point(x[:, place[0]], u[:, place[0]])}. Bound the inputs away from that."
+            )
+        barred = ~(cost < np.inf) | ~(abs(ends).max(axis=0) < 1e150)
+        arrived = np.zeros(len(cost), bool)
+        if plant.goal is not None or plant.obstacles is not None:
+            ends = np.where(barred, x, ends)
+            share, crashed = self._first_contact(x, step._replace(states=ends))
+            barred, arrived = barred | crashed, share <= 1
+            if arrived.any():
+                entry = self._along(
+                    x[:, arrived], Step(ends[:, arrived], cost, step.velocity[:, arrived]), share[arrived]
+                )
+                delay = self.discount ** share[arrived]
+                cost = cost.copy()
+                paid = share[arrived] + self._share_left(entry, ends[:, arrived] - x[:, arrived])
+                cost[arrived] = paid * cost[arrived] + delay * self.model.terminal(entry)
+                ends[:, arrived] = entry
+        if self.is_constrained:
+            barred |= self.bars(ends)
+        if barred.any() or arrived.any():
+            return np.where(barred | arrived, np.nan, ends), np.where(barred, np.inf, cost)
+        return ends, cost
+
+    def _first_contact(self, x: Floats, step: Step) -> tuple[Floats, Flags]:
+        """The share of each step at which the goal is entered, or infinity; and whether an obstacle comes first."""
+        model, share, crashed = self.model, np.full(x.shape[1], np.inf), np.zeros(x.shape[1], bool)
+        if model.plant.dt:
+            return np.where((len(self.outcomes) == 1) & self._arrives(self.tidy(step.states)), 1.0, share), crashed
+        cells = (abs(step.states - x) / self.grid.spacing[:, None]).max()
+        samples = int(min(MOST_SAMPLES, 1 + 1.5 * cells))
+        for reached in np.arange(1, samples + 1) / samples:
+            point = self._along(x, step, reached)
+            crashed |= model.in_obstacle(point) & (share > 1)
+            share[self._arrives(point) & (share > 1)] = reached
+        if len(near := np.flatnonzero(share <= 1)):
+            x, step = x[:, near], Step(step.states[:, near], step.cost, step.velocity[:, near])
+            for halving in range(1, BISECTIONS + 1):
+                sooner = share[near] - 0.5**halving / samples
+                share[near] = np.where(self._arrives(self._along(x, step, sooner)), sooner, share[near])
+        return share, crashed
+
+    def _arrives(self, x: Floats) -> Flags:
+        return self.model.in_goal(x) if self.halo is None else self.model.in_goal(x) | (self.halo.distance(x) < np.inf)
+
+    def _share_left(self, entry: Floats, motion: Floats) -> Floats | float:
+        """The steps that it takes from a halo's edge to its goal."""
+        if self.halo is None or self.model.plant.dt:
+            return 0.0
+        left = np.where(self.model.in_goal(entry), 0, self.halo.distance(entry)).clip(max=2)
+        return left / np.maximum(np.linalg.norm(motion / self.grid.spacing[:, None], axis=0), 1e-9)
+
+    def _along(self, x: Floats, step: Step, share: Floats | float) -> Floats:
+        """The parabola that leaves at the true velocity and ends at the true state."""
+        lead = 0.0 if self.model.plant.dt else self.step * share * (1 - share)
+        return self.tidy(x + lead * step.velocity + share**2 * (step.states - x))
+
+
+class Upwind(SemiLagrangian):
+    """Kushner and Dupuis's Markov chain, which jumps to a neighbouring node at rates that match drift and diffusion.
+
+    It is monotone, and of the first order. Its step is short enough for the chance of staying put to be positive.
+    """
+
+    curved = False
+
+    @staticmethod
+    def jump_rates(model: Model, grid: Grid) -> Floats:
+        """Rows of a neighbour's offset and the rate at which noise leads there."""
+        n, axes = model.n, np.eye(model.n)
+        noise = (
+            np.zeros((n, n)) if model.plant.noise is None else model.plant.noise / np.outer(grid.spacing, grid.spacing)
+        )
+        own = 2 * noise.diagonal() - abs(noise).sum(axis=1)
+        if (place := first_true(own < -1e-12 * noise.max())) is not None:
+            raise ModelError(
+                f"The noise along axis {place[0]} is too correlated with the others for the upwind scheme on this "
+                f"grid. Make that axis finer, or use the default method."
+            )
+        jumps = [(axis, max(rate, 0)) for axis, rate in zip(axes, own, strict=True)]
+        jumps += [
+            (axes[i] + np.sign(noise[i, j]) * axes[j], abs(noise[i, j]))
+            for i, j in combinations(range(n), 2)
+            if noise[i, j]
+        ]
+        return np.array([[*sign * offset, rate / 2] for offset, rate in jumps for sign in (1, -1)])
+
+    def _advance(self, x: Floats, u: Floats) -> Step:
+        velocity = self.model.motion(x, u)
+        return Step(x + self.step * velocity, self.step * self.discount * self.model.cost(x, u)[0], velocity)
+
+    def _discount(self) -> float:
+        return 1 / (1 + self.model.plant.discount_rate * self.step)
+
+    def _outcomes(self) -> Floats:
+        jumps = self.jump_rates(self.model, self.grid)
+        jumps[:, -1] *= self.step
+        return np.vstack([jumps, np.append(np.zeros(self.model.n), 1 - jumps[:, -1].sum())])

@@ -1,0 +1,137 @@
+"""Solving a plant on a grid, coarse to fine."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bridge.continuous.grid.accuracy import estimate_error
+from bridge.continuous.grid.design import Design, coarseness_of, first_design, levels_of
+from bridge.continuous.grid.field import Field, chance_field
+from bridge.continuous.grid.grid import Grid
+from bridge.continuous.grid.horizon import Slice, solve_slices
+from bridge.continuous.grid.level import Level
+from bridge.continuous.grid.results import GridSolution
+from bridge.continuous.grid.stationary import RoundOperator, TableSolver, find_exits, find_risk, solve_rounds
+from bridge.continuous.problem import ControlProblem
+from bridge.core.arrays import Floats, on_host
+from bridge.core.errors import ModelError, NoSolutionError
+from bridge.core.monitor import Monitor
+from bridge.finite import discounted
+from bridge.finite.devices import sweepers_on
+from bridge.finite.refinement import estimate, solve_to_tolerance
+from bridge.finite.table import Table
+
+MOST_FITS = 25
+RELATIVE_TOLERANCE = 1e-8
+
+
+class Answer(NamedTuple):
+    """Of one level. ``change`` is what its last round still moved."""
+
+    grid: Grid
+    field: Field
+    slices: list[Slice]
+    inputs: Floats
+    change: Floats
+    bound: float
+    step: float
+    counts: Any
+
+
+def solve_on_grid(
+    method: Callable[..., Any] | None,
+    plant: ControlProblem,
+    monitor: Monitor,
+    grid: Any = None,
+    inputs: Any = None,
+    step: float | None = None,
+    riccati: bool = True,
+    device: str = "cpu",
+    *,
+    upwind: bool = False,
+) -> GridSolution:
+    """``method`` solves the tables."""
+    with np.errstate(all="ignore"), sweepers_on(device) as sweeper_type:
+        method = method or (
+            discounted.by_policy_iteration if device == "cpu" else discounted.by_modified_policy_iteration
+        )
+
+        def solve(table: Table, discount: float, start: Floats, tol: float) -> tuple[Floats, float, Any]:
+            backup = solve_to_tolerance(sweeper_type(table, discount), method, -start, monitor.aside(tol=tol))
+            return -estimate(backup), backup.error, on_host(backup.sweep.policy)
+
+        design = first_design(plant, grid, upwind, step, inputs, riccati)
+        grids, answers = levels_of(grid), []
+        design = _fitted(design, grids[0], solve, monitor)
+        if plant.horizon is not None:
+            design.require_room(round(plant.horizon / (1 if plant.dt else design.step_on(grid))))
+        for each in grids:
+            coarser = answers[-1] if answers else None
+            answer = _solve_level(design, design.level(each, monitor), coarser, solve, each is grid)
+            answers = [*answers[-2:], answer] if answer.field.alive.any() else []
+        if not answers:
+            raise NoSolutionError(_why_nowhere(plant))
+        fields = [answer.field for answer in answers]
+        ratios = [coarseness_of(coarse.grid, fine.grid) for coarse, fine in pairwise(answers)]
+        errors, order = estimate_error(fields, ratios, answer.slices[0].exits, 4 if plant.dt else 1 if upwind else 2)
+    errors += answer.change + answer.bound
+    common = design.model, grid, answer.slices, answer.inputs, design.box, answer.counts, design.rests, answer.step
+    return monitor.accept(
+        GridSolution(*common, errors, order, answer.bound, monitor.method, monitor.history), answer.bound
+    )
+
+
+def _fitted(design: Design, grid: Grid, solve: TableSolver, monitor: Monitor) -> Design:
+    """Fit the time step, and the range of any input that has no bound, to the policy on the coarsest grid."""
+    is_open = not np.isfinite(design.model.inputs).all()
+    if not is_open and (design.model.plant.dt or design.given_step or design.upwind):
+        return design
+    for attempt in range(MOST_FITS):
+        level = design.level(grid, monitor.aside())
+        answer = _solve_level(design, level, None, solve, False)
+        moving = np.isnan(level.fixed)
+        usable = moving & answer.field.alive
+        last, usable = design, usable if usable.mean() > 0.5 or (usable.any() and not is_open) else moving
+        if not usable.any():
+            return design
+        design = design.fitted_to(grid, answer.inputs, usable)
+        design = design.widened(answer.inputs[:, usable]) if is_open else design
+        if np.array_equal(design.box, last.box) and (
+            attempt > 1 or 0.6 < design.step_on(grid) / last.step_on(grid) < 1.6
+        ):
+            return design
+    raise ModelError(
+        "The best input keeps growing with its range. Give the plant input_bounds, or a cost on the input."
+    )
+
+
+def _solve_level(design: Design, level: Level, coarser: Answer | None, solve: TableSolver, is_last: bool) -> Answer:
+    plant, grid, scheme = design.model.plant, level.grid, level.scheme
+    if plant.horizon is not None:
+        slices, inputs, bound = solve_slices(level, round(plant.horizon / (1 if plant.dt else scheme.step)), is_last)
+        field = Field(grid, slices[0].value, slices[0].risk)
+        return Answer(grid, field, slices, inputs, np.zeros(grid.size), bound, scheme.step, level.lattice.counts)
+    leak, start, risk = design.leak_at(scheme.step), np.zeros(grid.size), np.zeros(grid.size)
+    if coarser is not None:
+        start = coarser.field.on(grid)
+        risk = chance_field(coarser.grid, coarser.field.risk).on(grid) if coarser.field.risk.any() else risk
+    operator = RoundOperator(level, solve, leak, start, coarser is not None)
+    last = solve_rounds(operator, find_risk(level, solve, leak, design.must_end, risk))
+    field, exits, bound = last.image, np.zeros(grid.size), np.inf
+    if is_last and field.alive.any():
+        tolerance = level.monitor.settings.tol or RELATIVE_TOLERANCE * float(abs(field.value).max()) or 1e-300
+        value, bound, _ = solve(last.table, operator.discount, np.append(field.value, 0), tolerance)
+        field = Field(grid, value[:-1], field.risk)
+        exits = find_exits(level, field, last.inputs, solve, operator.discount)
+    now = Slice(np.where(field.alive, field.value, np.inf), field.risk, exits)
+    return Answer(grid, field, [now], last.inputs, last.change, bound, scheme.step, level.lattice.counts)
+
+
+def _why_nowhere(plant: ControlProblem) -> str:
+    if plant.goal is not None and plant.horizon is None:
+        return (
+            "No node of the grid can reach the goal within the bounds. If the goal is smaller than a cell, enlarge it."
+        )
+    return "No node of the grid has a policy that keeps within the bounds. Relax them, or reduce the noise."
