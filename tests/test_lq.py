@@ -147,3 +147,25 @@ def test_inputs_that_act_almost_alike(method, size):
 def test_the_estimate_covers_a_pole_next_to_one(b):
     solution = bridge.solve(LQ(1, b, 1, 1, dt=1))
     assert abs(solution.P.item() / (0.5 + (0.25 + b**-2) ** 0.5) - 1) <= solution.error_estimate + 4e-16
+
+
+@pytest.mark.parametrize("dt", [0, 1])
+@pytest.mark.parametrize("seed", range(12))
+def test_dear_inputs_mirror_the_unstable_poles(seed, dt):
+    rng = np.random.default_rng(seed)
+    A, B = rng.normal(size=(4, 4)), rng.normal(size=4)
+    poles = np.linalg.eigvals(A)
+    mirrored = np.where(abs(poles) > 1, 1 / poles, poles) if dt else np.where(poles.real > 0, -poles, poles)
+    for method in ("auto", "pi"):
+        solution = bridge.solve(LQ(A, B, np.eye(4), 1e20, dt=dt), method)
+        np.testing.assert_allclose(np.poly(solution.poles), np.poly(mirrored), atol=1e-7)
+    assert dt or solution.margins.phase >= 60 - 1e-4
+    assert solution.margins.phase < 180 or not (mirrored != poles).any()
+
+
+@pytest.mark.parametrize("terminal", [1e8, 1e12, 1e16, 1e20])
+def test_redundant_inputs_before_a_huge_terminal_cost(terminal):
+    solution = bridge.solve(LQ(1, [1, 0.7], 1, np.diag([1, 2]), dt=1, horizon=1, terminal=terminal))
+    effort = 1 / (1 / terminal + 1.245)
+    assert abs(solution.P[0].item() / (1 + effort) - 1) <= 10 * solution.error_estimate < 1e-9
+    np.testing.assert_allclose(solution.K[0, :, 0], [effort, 0.35 * effort], rtol=1e-9)

@@ -210,3 +210,42 @@ def test_riding_a_constraint_stays_feasible():
 def test_bad_input(make, message):
     with pytest.raises(bridge.ModelError, match=message):
         make()
+
+
+@pytest.mark.parametrize("far", [np.inf, 1e6, 1e9, 1e20])
+@pytest.mark.parametrize("cost", [1, 1e-20])
+def test_a_bound_at_zero_beside_far_ones(far, cost):
+    lq = CART.replace(Q=cost * CART.Q, R=cost)
+    mpc = MPC(ControlProblem.from_lq(lq, (-1, 1), ([0, -far], far)), 10)
+    assert mpc.plan([5, 0]).violation < 1e-9
+    with pytest.raises(bridge.NoSolutionError, match=r"0\.3 below"):
+        mpc([0.2, -1])
+    plan = MPC(ControlProblem.from_lq(lq, (0, None), (-far, far)), 10).plan([5, 0])
+    assert plan.cost / cost == pytest.approx(250 + 25 * 2.3671014909)
+
+
+def test_a_tight_state_bound_is_blamed_before_a_rate():
+    plant = ControlProblem((1, 1), (1, 1), dt=1, state_bounds=(-1e-4, 1e-4))
+    assert MPC(plant, 10, rate_bounds=(-1, 1), soft=True)([2], previous=0) == pytest.approx(-1)
+    with pytest.raises(bridge.NoSolutionError, match=r"bound on state 0: at step 1 it is at best 0\.9999 "):
+        MPC(plant, 10, rate_bounds=(-1, 1))([2], previous=0)
+
+
+@pytest.mark.parametrize("cost", [1e-8, 1, 1e8])
+def test_soft_constraints_in_any_unit_of_cost(cost):
+    dynamics = [[-0.5, -1, 0.1], [1.2, 0.3, -0.3], [0.7, -0.2, 0]], [1.6, -1.5, 1.7]
+    plant = ControlProblem(dynamics, (cost * np.eye(3), cost), dt=1, input_bounds=(-1, 1), state_bounds=(-1, 1))
+    assert MPC(plant, 20, soft=True, rate_bounds=(-0.3, 0.3))([-1, -6, 2], previous=0) == pytest.approx(-0.3)
+
+
+def test_a_heater_and_a_cooler_hold_a_set_point():
+    plant = ControlProblem((0.5, [1, 1]), (1, np.eye(2)), dt=1, input_bounds=([0, -1], [1, 0]))
+    assert bridge.simulate(plant, MPC(plant, 20, reference=[1]), [0], 60).states[-1] == pytest.approx(1)
+
+
+def test_with_no_constraints_it_is_the_regulator_and_keeps_its_own_options():
+    reference = np.array([3.0, 0])
+    mpc = MPC(CART.replace(horizon=20), 1, reference=reference, constraints=([1, 0], np.inf))
+    reference[0] = 0
+    for each in (mpc, pickle.loads(pickle.dumps(mpc))):
+        assert each([4, 0]) == pytest.approx(-0.43448324)

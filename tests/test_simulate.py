@@ -158,3 +158,37 @@ def test_the_time_base_is_kept_and_never_guessed():
     ]:
         with pytest.raises(bridge.ModelError, match=message):
             make()
+
+
+def test_a_system_is_fed_by_name():
+    A, B = [[1, 1], [0, 1]], [[0.5], [1]]
+    lq = LQ.from_system(
+        control.ss(A, B, [[0, 1], [1, 0], [1, 1]], [[0], [0], [1]], 1), np.eye(2), 1, noise=1e-12 * np.eye(2)
+    )
+    solution = bridge.solve(lq)
+    swapped = control.ss([], [], [], -solution.K[:, ::-1], 1, inputs=["x[1]", "y[1]"])
+    for system in (bridge.to_control(solution), swapped):
+        assert bridge.simulate(lq, system, [1, 0]).cost == pytest.approx(solution.value_at([1, 0]), rel=1e-4)
+    lqg = bridge.lqg(lq, [1, 1], 1e-12)
+    assert (lqg.filter.D.item(), bridge.to_control(lqg).input_labels) == (1, ["y[2]"])
+    own, wired = (bridge.simulate(lq, each, [1, 0], 30).cost for each in (lqg, bridge.to_control(lqg)))
+    assert own == pytest.approx(wired, rel=1e-4)
+
+
+def test_a_wrapper_is_not_bypassed():
+    class Clipped:
+        controller, step = bridge.solve(models.double_integrator()).controller, 20
+
+        def __call__(self, x):
+            return np.clip(self.controller(x), -0.1, 0.1)
+
+    assert bridge.simulate(models.double_integrator(), Clipped(), [5, 0]).inputs[0] == -0.1
+
+
+def test_continuous_horizons_by_default():
+    lq = LQ(MASS.A, MASS.B, np.eye(2), 1e-2, dt=0, horizon=30)
+    solution = bridge.solve(lq)
+    assert bridge.simulate(lq, solution.K[0], [1, 1]).cost == pytest.approx(solution.value_at([1, 1]), rel=2e-3)
+    lq, gains = lq.replace(horizon=2), [[[1, 1]], [[2, 2]], [[0, 0]], [[0, 3]]]
+    cost = bridge.simulate(lq, gains, [1, 0], step=0.002).cost
+    assert cost == pytest.approx(bridge.evaluate(lq, gains).value_at([1, 0]), rel=2e-3)

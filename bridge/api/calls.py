@@ -97,7 +97,7 @@ def evaluate(
     policy
         (S,) action indices, (S, A) probabilities, or a dict from state labels to action labels or to dicts of
         probabilities. With a horizon, also one of those for each step. For an LQ, the gain K of ``u = -Kx``, one for
-        each step, or a solution.
+        each step or period, or a solution that has such gains.
     method
         "direct" factorises the policy's linear system, "iterative" iterates on it, and "auto" picks.
     """

@@ -39,7 +39,7 @@ def simulate(
         The same seed gives any controller the same noise.
     step
         In continuous time, how long each input is held. By default it is the controller's own period, or the horizon
-        over ``steps``, or a twentieth of the closed loop's fastest time constant.
+        over any given ``steps``, or a twentieth of the closed loop's fastest time constant.
     memory
         What the controller starts with: a rate-limited MPC's previous input, a filter's estimate or a system's state.
     """

@@ -1,26 +1,29 @@
 """Any controller of a plant as an agent for the core's rollout. An agent holds the memory of one run."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from bridge.continuous.grid.controller import GridController
 from bridge.continuous.mpc.controller import MPC
+from bridge.continuous.problem import ControlProblem
 from bridge.continuous.worlds import integrate
 from bridge.core.arrays import Floats
 from bridge.core.errors import ModelError
-from bridge.core.rollout import Agent, with_time
+from bridge.core.rollout import Agent, unwrapped, with_time
 from bridge.linear.controllers import LinearController, read_law
 from bridge.linear.estimation import LQGController
 from bridge.linear.flow import Rates
 from bridge.linear.lq import LQ
 from bridge.linear.reading import read_matrix, read_vector
-from bridge.linear.signals import Signals, is_system
+from bridge.linear.signals import is_system
 from bridge.linear.stage import square_root
 
 
 def as_controller(given: Any, lq: LQ | None, n: int, m: int) -> Any:
     """A solution stands for its controller, and a matrix K for ``u = -Kx``, about any references."""
-    given = getattr(given, "controller", given)
+    given = unwrapped(given, "controller")
     if callable(given) or isinstance(given, LQGController):
         return given
     if lq is not None:
@@ -31,20 +34,22 @@ def as_controller(given: Any, lq: LQ | None, n: int, m: int) -> Any:
 
 def own_step(controller: Any) -> float | None:
     """The period at which a controller is meant to act, if it has one."""
-    period = getattr(controller, "step", None) if not is_system(controller) else controller.dt
+    period = controller.dt if is_system(controller) else None
+    if isinstance(controller, MPC | GridController):
+        period = controller.step
     if isinstance(controller, LinearController | LQGController):
         period = controller.lq.dt
     return float(period) if isinstance(period, float | int) and period is not True and period else None
 
 
 def as_agent(
-    controller: Any, signals: Signals | None, step: float | None, memory: Any, random: np.random.Generator
+    controller: Any, problem: ControlProblem | LQ, step: float | None, memory: Any, random: np.random.Generator
 ) -> Agent:
     """``step`` is None in discrete time. In continuous time, a controller's ``t`` is the time."""
     if isinstance(controller, LQGController):
         return _filtering(controller, step, memory, random)
     if is_system(controller):
-        return _running_system(controller, signals, step, memory)
+        return _running_system(controller, problem, step, memory)
     if isinstance(controller, MPC) and controller.needs_previous:
         function = _remembering(controller, memory)
     elif memory is not None:
@@ -53,9 +58,9 @@ def as_agent(
         )
     else:
         function = with_time(controller)
-    own = getattr(controller, "plant", getattr(controller, "lq", None))
-    counts_steps = step is None if not hasattr(own, "dt") else bool(own.dt)  # type: ignore[union-attr]
-    period = 1 if counts_steps else step or own_step(controller) or 1
+    own = controller.plant if isinstance(controller, MPC | GridController) else problem
+    own = controller.lq if isinstance(controller, LinearController) else own
+    period = 1 if own.dt else step or own_step(controller) or problem.dt
     return lambda x, index: function(x.copy(), index * period)
 
 
@@ -92,23 +97,27 @@ def _filtering(lqg: LQGController, step: float | None, memory: Any, random: np.r
     return act
 
 
-def _running_system(system: Any, signals: Signals | None, step: float | None, memory: Any) -> Agent:
-    """It is fed the plant's outputs if its inputs have their names, and otherwise the state."""
+def _running_system(system: Any, problem: ControlProblem | LQ, step: float | None, memory: Any) -> Agent:
     import control
 
     system = control.ss(system) if isinstance(system, control.TransferFunction) else system
-    size = system.nstates or 0
+    size, observe = system.nstates or 0, _observer(system.input_labels, problem)
     own = np.zeros(size) if memory is None else read_vector(memory, "memory", size)
-    C = signals.C if signals is not None and tuple(system.input_labels) == signals.outputs else None
     if size and system.dt == 0 and step is None:
         raise ModelError("The controller is in continuous time, but the plant is not. Sample it with control.c2d.")
 
     def act(x: Floats, index: int) -> Floats:
         nonlocal own
-        y, t = x if C is None else C @ x, index * (step or own_step(system) or 1)
-        if len(y) != system.ninputs:
-            raise ModelError(f"The controller has {system.ninputs} inputs, but the plant gives it {len(y)} signals.")
-        u = system.output(t, own, y)
+        before, t = observe(x, None), index * (step or own_step(system) or 1)
+        if len(before) != system.ninputs:
+            raise ModelError(
+                f"The controller has {system.ninputs} inputs, but the plant gives it {len(before)} signals."
+            )
+        y = observe(x, u := system.output(t, own, before))
+        if (y != before).any() and (system.output(t, own, y) != u).any():
+            raise ModelError(
+                "The loop is algebraic: the plant's output and the controller's each depend on the other at once."
+            )
         if size and step is not None and not system.dt:
             own = integrate(lambda time, state: system.dynamics(t + time, state, y), own, step)
         elif size:
@@ -116,3 +125,23 @@ def _running_system(system: Any, signals: Signals | None, step: float | None, me
         return u
 
     return act
+
+
+def _observer(names: list[str], problem: ControlProblem | LQ) -> Callable[[Floats, Floats | None], Floats]:
+    """The plant's outputs or states that have these names. If they are not all known, the whole state."""
+    signals = problem.signals
+    if signals is None or not set(names) <= {*signals.outputs, *signals.states}:
+        return lambda x, _: x
+    chosen = [[*signals.outputs, *signals.states].index(name) for name in names]
+
+    def observe(x: Floats, u: Floats | None) -> Floats:
+        u = (
+            np.zeros(len(signals.inputs))
+            if u is None
+            else read_vector(u, "The controller's input", len(signals.inputs))
+        )
+        if signals.C is None:
+            return np.append(problem.dynamics.system.output(0, x, u), x)[chosen]  # type: ignore[union-attr]
+        return np.append(signals.C @ x + (0 if signals.D is None else signals.D @ u), x)[chosen]
+
+    return observe

@@ -20,14 +20,14 @@ class Box(NamedTuple):
 
 def length_of(given: Any) -> int | None:
     """The size that a pair of bounds implies, if either is a list."""
-    sides = given if isinstance(given, tuple | list | np.ndarray) and len(given) == 2 else ()
+    sides = given if _is_pair(given) else ()
     return next((len(side) for side in sides if isinstance(side, tuple | list) or np.ndim(side) == 1), None)
 
 
 def read_box(given: Any, name: str, size: int) -> Box:
     """``(lower, upper)``. Each is a number or one for each component, and None or an infinity is no bound."""
     given = (None, None) if given is None else given
-    if not isinstance(given, tuple | list | np.ndarray) or np.ndim(given[:0]) == 0 or len(given) != 2:
+    if not _is_pair(given):
         raise ModelError(f"{name} must be a pair (lower, upper), such as ([-1], [1]), but is {given!r}.")
     lower, upper = _side(given[0], f"{name}[0]", size, -np.inf), _side(given[1], f"{name}[1]", size, np.inf)
     if (place := first_true(~(lower <= upper) | (lower == np.inf) | (upper == -np.inf))) is not None:
@@ -36,6 +36,10 @@ def read_box(given: Any, name: str, size: int) -> Box:
             f"{upper[place]}. Give all the lower bounds first, and then all the upper ones."
         )
     return Box(lower, upper)
+
+
+def _is_pair(given: Any) -> bool:
+    return (isinstance(given, tuple | list) or (isinstance(given, np.ndarray) and given.ndim > 0)) and len(given) == 2
 
 
 def _side(given: Any, name: str, size: int, missing: float) -> Floats:

@@ -124,7 +124,9 @@ class ControlProblem(Frozen):
         """An `LQ` with bounds. Other options, such as a ``goal``, are passed on."""
         if not isinstance(lq, LQ) or lq.periods is not None:
             raise ModelError(f"from_lq takes a bridge.LQ that does not vary in time, but was given {lq!r}.")
-        given: dict[str, Any] = {"dt": lq.dt, "noise": lq.noise, "horizon": lq.horizon, "terminal": lq.terminal}
+        given: dict[str, Any] = {"dt": lq.dt, "noise": lq.noise, "horizon": lq.horizon, "terminal": None}
+        if lq.terminal is not None and lq.terminal.any():
+            given["terminal"] = lq.terminal
         given |= {"discount": lq.discount} if lq.dt else {"discount_rate": lq.discount_rate}
         given |= {"input_bounds": input_bounds, "state_bounds": state_bounds} | options
         plant = cls(LinearDynamics(lq.A, lq.B, lq.offset), QuadraticCost.of(lq), **given)

@@ -19,6 +19,7 @@ from bridge.linear.lq import LQ
 from bridge.linear.reading import read_duration, read_vector
 
 FINE = 0.05  # the default step, in the fastest time constant
+MOST_DEFAULT_STEPS = 100_000
 
 
 def simulate_plant(
@@ -40,7 +41,7 @@ def simulate_plant(
     world = LinearWorld(lq, period, random) if model is None and lq else PlantWorld(model, period, random)  # type: ignore[arg-type]
     if steps is None:
         steps = USUAL_STEPS if problem.horizon is None else round(problem.horizon / (1 if problem.dt else period))
-    agent = as_agent(controller, problem.signals, None if problem.dt else period, memory, random.spawn(1)[0])
+    agent = as_agent(controller, problem, None if problem.dt else period, memory, random.spawn(1)[0])
     with np.errstate(over="ignore"):
         run = roll_out(world, agent, x, steps, period)
     violation = 0.0 if model is None else model.states.excess(run.states[1:])
@@ -61,25 +62,30 @@ def _period(
         raise ModelError(f"step is {given:g}, but the controller has dt={own:g}. Leave step out.")
     if (chosen := given or own) is not None:
         return chosen
-    if problem.horizon is not None:
-        periods = getattr(problem, "periods", None) or 1
-        return float(problem.horizon / periods / math.ceil((steps or USUAL_STEPS) / periods))
-    return FINE / (abs(_poles(problem, model, controller, x)).max() or 1.0)
+    if problem.horizon is None or not steps:
+        fine = FINE / (abs(_poles(problem, model, controller, x)).max() or 1.0)
+        if problem.horizon is None:
+            return fine
+        steps = max(USUAL_STEPS, min(math.ceil(problem.horizon / fine), MOST_DEFAULT_STEPS))
+    periods = getattr(problem, "periods", None) or 1
+    return float(problem.horizon / periods / math.ceil(steps / periods))
 
 
 def _poles(problem: ControlProblem | LQ, model: Model | None, controller: Any, x: Floats) -> Any:
     if isinstance(controller, LQGController):
         return np.concatenate([controller.solution.poles, controller.filter.poles])
     if isinstance(controller, LinearController):
-        return np.linalg.eigvals(controller.lq.A - controller.lq.B @ controller.law()[0])
+        lq, gains = controller.lq, controller.K.reshape(-1, *controller.K.shape[-2:])
+        periods = np.arange(len(gains)) * (lq.periods or 1) // len(gains)
+        return np.linalg.eigvals([lq.term("A", t) - lq.term("B", t) @ K for t, K in zip(periods, gains, strict=True)])
     if hasattr(controller, "reset") or hasattr(controller, "dt"):
         raise ModelError("step is required when dt=0 and the controller has memory: give the time between its calls.")
-    agent = as_agent(controller, None, 1.0, None, np.random.default_rng(0))
+    agent = as_agent(controller, problem, 1.0, None, np.random.default_rng(0))
 
     def rate(state: Floats) -> Floats:
         u = read_vector(agent(state, 0), "The controller's input", model.m if model else problem.n_inputs or 0)
         if isinstance(problem, LQ):
-            return problem.A @ state + problem.B @ u
+            return problem.term("A") @ state + problem.term("B") @ u
         assert model is not None
         return model.motion.at(state, u.clip(*model.inputs))
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from bridge.continuous.calling import describe_point
 from bridge.continuous.model import Model
 from bridge.core.arrays import Floats
 from bridge.core.errors import ConvergenceError
@@ -75,11 +74,15 @@ class PlantWorld:
         else:
 
             def rates(time: float, both: Floats) -> Floats:
+                nonlocal cost
                 x = both[:-1]
-                return np.append(model.motion.at(x, u), model.discount_over(time) * model.cost.at(x, u))
+                if (rate := model.cost.at(x, u)[0]) == np.inf:
+                    cost, rate = np.inf, 0.0
+                return np.append(model.motion.at(x, u), model.discount_over(time) * rate)
 
+            cost = 0.0
             both = integrate(rates, np.append(state, 0.0), self.step)
-            state, cost = both[:-1], both[-1]
+            state, cost = both[:-1], cost + both[-1]
         return state if self.spread is None else state + self.spread @ self.random.normal(size=model.n), u, cost
 
     def final_cost(self, state: Floats, step: int) -> float | None:
@@ -106,6 +109,6 @@ def integrate(rates: Callable[[float, Floats], Floats], start: Floats, span: flo
     if not abs(solver.y).max() <= 1e5 * size:
         return np.full(len(start), np.inf)
     raise ConvergenceError(
-        f"The motion from {describe_point(start)} could not be integrated over one step: the dynamics may jump back "
-        f"and forth there, as friction does at rest. Smooth them, or give them in discrete time."
+        "The motion could not be integrated over one step: the dynamics may jump back "
+        "and forth there, as friction does at rest. Smooth them, or give them in discrete time."
     )

@@ -80,3 +80,8 @@ def with_time(controller: Callable[..., Any]) -> Callable[[Any, Any], Any]:
     if second is not None and (second.default is second.empty or second.name in ("t", "time")):
         return controller
     return lambda x, _: controller(x)
+
+
+def unwrapped(given: Any, name: str) -> Any:
+    """A solution's policy or controller. Anything that can be called is a controller already."""
+    return given if callable(given) else getattr(given, name, given)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bridge.core.arrays import Floats, as_count
 from bridge.core.errors import ModelError
-from bridge.core.rollout import Agent, Trajectory, roll_out, with_time
+from bridge.core.rollout import Agent, Trajectory, roll_out, unwrapped, with_time
 from bridge.finite.mdp import MDP
 from bridge.finite.policies import read_policy, read_schedule
 
@@ -48,7 +48,7 @@ def simulate_table(mdp: MDP, controller: Any, start: Any, steps: int, random: np
         state = draw(mdp.initial, random)
     else:
         raise ModelError("start is required, since this MDP has no initial distribution.")
-    controller = getattr(controller, "policy", controller)
+    controller = unwrapped(controller, "policy")
     agent = with_time(controller) if callable(controller) else _following(mdp, controller, random.spawn(1)[0])
     return roll_out(TableWorld(mdp, random), agent, state, steps)
 

@@ -9,6 +9,7 @@ import numpy as np
 from bridge.continuous.mpc.controller import MPC
 from bridge.core.arrays import Floats
 from bridge.core.errors import ModelError, NoSolutionError
+from bridge.core.rollout import unwrapped
 from bridge.linear.controllers import LinearController
 from bridge.linear.estimation import LQGController
 from bridge.linear.signals import Signals
@@ -25,7 +26,7 @@ def to_control(controller: Any, *, inputs: Names = None, outputs: Names = None, 
     """
     import control
 
-    controller = getattr(controller, "controller", controller)
+    controller = unwrapped(controller, "controller")
     if not isinstance(controller, LinearController | LQGController | MPC):
         raise ModelError(
             f"to_control takes one of bridge's solutions or controllers of a plant, but was given {controller!r}. "
@@ -35,7 +36,7 @@ def to_control(controller: Any, *, inputs: Names = None, outputs: Names = None, 
     n, m = (controller.n_states, controller.n_inputs) if isinstance(controller, MPC) else controller.lq.B.shape[-2:]
     signals = problem.signals or Signals(_numbered("x", n), _numbered("u", m), _numbered("y", n), np.eye(n))
     if isinstance(controller, LQGController):
-        seen, to_state = _measured(controller, signals), None
+        seen, to_state = _measured(controller), None
     else:
         seen, to_state = (signals.states, np.eye(n)) if inputs is not None else _state_from_outputs(signals)
     options = {"inputs": _names(inputs, seen, "inputs"), "outputs": _names(outputs, signals.inputs, "outputs")}
@@ -99,14 +100,11 @@ def _compensator(lqg: LQGController, settings: dict[str, Any]) -> Any:
     return control.ss(whole[:n, :n], whole[:n, n:], whole[n:, :n], whole[n:, n:], **settings)
 
 
-def _measured(lqg: LQGController, signals: Signals) -> Sequence[str]:
+def _measured(lqg: LQGController) -> Sequence[str]:
     """The plant's outputs that the filter's measurements are, if they all are."""
-    outputs = [] if signals.C is None or lqg.lq.signals is None else list(zip(signals.outputs, signals.C, strict=True))
-    names = [next((name for name, output in outputs if np.array_equal(row, output)), None) for row in lqg.filter.C]
-    known = [name for name in names if name is not None]
-    if len(outputs) == len(names) and np.array_equal(signals.C, lqg.filter.C):  # type: ignore[arg-type]
-        return signals.outputs
-    return known if len(set(known)) == len(names) else _numbered("measured" if outputs else "y", len(names))
+    if lqg.filter.outputs is not None:
+        return lqg.filter.outputs
+    return _numbered("y" if lqg.lq.signals is None else "measured", len(lqg.filter.C))
 
 
 def _state_from_outputs(signals: Signals) -> tuple[Sequence[str], Floats]:
@@ -132,7 +130,9 @@ def _numbered(stem: str, count: int) -> tuple[str, ...]:
 
 
 def _names(given: Names, default: Sequence[str], kind: str) -> list[str]:
-    names = list(default if given is None else [given] if isinstance(given, str) else given)
+    names = list(default if given is None else given if isinstance(given, list | tuple | np.ndarray) else [given])
+    if not all(isinstance(name, str) and "." not in name for name in names):
+        raise ModelError(f"{kind} must list signal names, with no dot in any, but is {given!r}.")
     if len(names) != len(default):
         raise ModelError(f"{kind} has {len(names)} names, but the controller has {len(default)} {kind}.")
     return names

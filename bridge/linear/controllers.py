@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bridge.core.arrays import Floats, at_time
+from bridge.core.arrays import Floats, as_number, at_time
 from bridge.core.errors import ModelError
+from bridge.core.rollout import unwrapped
 from bridge.linear.lq import LQ
 from bridge.linear.reading import read_matrix, read_vector
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearController:
-    """The controller ``u = feedforward - Kx``, with one gain or one for each step."""
+    """The controller ``u = feedforward - Kx``, with one gain or one for each step or period."""
 
     lq: LQ
     K: Floats
@@ -22,7 +23,11 @@ class LinearController:
 
     def law(self, t: float = 0) -> tuple[Floats, Floats]:
         """K and the feedforward at one time."""
-        return (self.K, self.feedforward) if self.K.ndim == 2 else (at_time(self.K, t), at_time(self.feedforward, t))
+        if self.K.ndim == 2:
+            return self.K, self.feedforward
+        if not self.lq.dt and 0 <= as_number(t, "t") <= self.lq.horizon:
+            t = min(int(t / self.lq.horizon * len(self.K) + 1e-9), len(self.K) - 1)
+        return at_time(self.K, t), at_time(self.feedforward, t)
 
     def __call__(self, x: ArrayLike, t: float = 0) -> Floats:
         K, feedforward = self.law(t)
@@ -37,7 +42,7 @@ def read_law(lq: LQ, given: Any) -> tuple[Floats, Floats]:
 
     Both have a row for each step if either varies.
     """
-    given, n, m = getattr(given, "controller", given), lq.n_states, lq.n_inputs
+    given, n, m = unwrapped(given, "controller"), lq.n_states, lq.n_inputs
     if callable(given) and type(given) is not LinearController:
         raise ModelError(
             f"This needs a gain K of u = -Kx, one for each step, or a controller made of those, but was given "

@@ -20,9 +20,8 @@ from bridge.linear.kernels.dense import (
 )
 from bridge.linear.kernels.precise import PRECISE_ROUNDOFF, precise_residual
 from bridge.linear.kernels.stage import in_input
-from bridge.linear.stage import Stage
+from bridge.linear.stage import ALIKE, Stage
 
-ALIKE = 1e-4  # how distinct inputs must be for a plain solve to give the gain
 BRIEF_WORK = 2**30  # in n**3, for one call of a kernel
 
 

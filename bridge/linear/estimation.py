@@ -32,25 +32,20 @@ class KalmanFilter:
     C: Floats
     D: Floats
     measurement_noise: Floats
+    outputs: tuple[str, ...] | None  # the system's outputs that y is
 
 
 def kalman(lq: LQ, C: ArrayLike | None = None, measurement_noise: ArrayLike | None = None) -> KalmanFilter:
     """The best linear filter for the plant and the ``noise`` of ``lq``, which is measured as ``y = Cx + v``.
 
     ``measurement_noise`` is the covariance of v, or in continuous time its intensity. For a problem made from a system,
-    ``C`` defaults to that system's outputs.
+    ``C`` defaults to that system's outputs, and rows that are among them keep their ``Du``.
     """
     if not isinstance(lq, LQ) or lq.horizon is not None:
         raise ModelError(f"A steady-state filter needs a bridge.LQ with no horizon, but was given {lq!r}.")
     if lq.noise is None or measurement_noise is None:
         raise ModelError("A filter needs two covariances: noise= in the LQ, and measurement_noise= here.")
-    D = None
-    if C is None:
-        if lq.signals is None:
-            raise ModelError("C is required: give the matrix of the measurement y = Cx.")
-        C, D = lq.signals.C, lq.signals.D
-    shape = as_floats(C, "C").shape
-    C = read_matrix(C, "C", shape[0] if len(shape) > 1 or (shape and lq.n_states == 1) else 1, lq.n_states)
+    C, D, outputs = _read_measurement(lq, C)
     V = read_covariance(measurement_noise, "measurement_noise", len(C))
     try:
         dual = solve_by_default(LQ(lq.A.T, C.T, lq.noise, V, dt=lq.dt))
@@ -64,8 +59,7 @@ def kalman(lq: LQ, C: ArrayLike | None = None, measurement_noise: ArrayLike | No
     except NoMinimumError:
         raise ModelError("Some output is known exactly. Make measurement_noise positive definite.") from None
     M: Any = np.linalg.solve(C @ dual.P @ C.T + V, C @ dual.P).T if lq.dt else np.zeros(C.T.shape)
-    D = np.zeros((len(C), lq.n_inputs)) if D is None else D
-    return KalmanFilter(dual.K.T, M, dual.P, dual.poles, dual.error_estimate, C, D, V)
+    return KalmanFilter(dual.K.T, M, dual.P, dual.poles, dual.error_estimate, C, D, V, outputs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,3 +114,18 @@ def lqg(
     """
     estimator = kalman(lq, C, measurement_noise)
     return LQGController(solve_by_default(lq), estimator, delayed or bool(estimator.D.any()))
+
+
+def _read_measurement(lq: LQ, given: ArrayLike | None) -> tuple[Floats, Floats, tuple[str, ...] | None]:
+    signals = lq.signals
+    if given is None and (signals is None or signals.C is None):
+        raise ModelError("C is required: give the matrix of the measurement y = Cx.")
+    C = as_floats(signals.C if given is None and signals else given, "C")
+    C = read_matrix(C, "C", len(C) if C.ndim > 1 or (C.ndim and lq.n_states == 1) else 1, lq.n_states)
+    rows: list[int] = []
+    for row in C if signals is not None and signals.C is not None else ():
+        rows += [index for index in np.flatnonzero((row == signals.C).all(axis=1)) if index not in rows][:1]  # type: ignore[union-attr]
+    if signals is None or len(rows) < len(C):
+        return C, np.zeros((len(C), lq.n_inputs)), None
+    D = np.zeros((len(C), lq.n_inputs)) if signals.D is None else signals.D[rows]
+    return C, D, tuple(signals.outputs[row] for row in rows)

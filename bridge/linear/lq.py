@@ -133,7 +133,7 @@ class LQ(Frozen):
     def replace(self, **changes: Any) -> "LQ":
         """A problem like this one, with some of the constructor's arguments changed."""
         kept = {name: getattr(self, name) for name in (*AXES, "dt", "horizon", "signals")}
-        kept |= {"discount": self.discount} if self.dt else {"discount_rate": self.discount_rate}
+        kept |= {"discount": self.discount, "discount_rate": self.discount_rate or None}
         if changes.get("horizon", self.horizon) is not None:
             kept["terminal"] = self.terminal
         return LQ(**kept | changes)

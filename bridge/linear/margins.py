@@ -33,10 +33,12 @@ def loop_margins(equation: Equation, K: Floats) -> Margins:
         loop, through, B, K = np.eye(len(A)) - 2 * resolvent, -K @ resolvent @ B, 2 * resolvent @ B, K @ resolvent
     low, high, phase = -math.inf, math.inf, math.inf
     for b, k, d in zip(B.T, K, through.diagonal(), strict=True):
-        T = _responses(loop, b, k, d, -1.0, 0.0)
+        whole = linalg.matrix_balance(np.block([[loop, b[:, None]], [k, 0]]), permute=False)[0]
+        system = whole[:-1, :-1], whole[:-1, -1], whole[-1, :-1], d
+        T = _responses(*system, -1.0, 0.0)
         factors = 1 - 1 / T.real[(abs(T.imag) <= ON_AXIS * abs(T)) & (abs(T) > 1e-14)]
         low, high = factors.max(where=factors < 1, initial=low), factors.min(where=factors > 1, initial=high)
-        T = _responses(loop, b, k, d, 1.0, 1.0)
+        T = _responses(*system, 1.0, 1.0)
         phase = abs(np.angle(1 - 1 / T[abs(T.real - 0.5) <= ON_AXIS * abs(T)], deg=True)).min(initial=phase)
     return Margins((0.0 if abs(low) < 1e-12 else float(low), float(high)), float(phase))
 

@@ -34,7 +34,9 @@ BREAKDOWNS = UnstableError, NoMinimumError, np.linalg.LinAlgError
 
 def by_doubling(equation: Equation, start: Floats | None, monitor: Monitor) -> RiccatiBackup:
     """Doubling, refined by Newton's method. Where that breaks down, policy iteration has the last word."""
-    for terminal in (0.0, 1.0) if start is None else ():
+    for attempt in range(3 if start is None else 0):
+        # The last terminal cost is of the size that unstable modes give P, if the inputs are dear.
+        terminal = float(attempt) if attempt < 2 else 1 / _reach(equation.stage).max()
         try:
             for P in equation.doublings(terminal):  # noqa: B007
                 monitor.enforce_time_limit()
@@ -110,6 +112,11 @@ def _finished(equation: Equation, P: Floats, monitor: Monitor, refine: bool) -> 
     return backup
 
 
+def _reach(stage: Stage) -> Floats:
+    """The squared size of each input's effect."""
+    return np.where(stage.B.any(axis=0), (stage.B**2).sum(axis=0).clip(1e-300), 1.0)
+
+
 def _require_solvable(equation: Equation) -> None:
     require_stabilisable(equation)
     require_boundary_seen(equation)
@@ -123,7 +130,9 @@ def _cost_of_some_stabilising_gain(equation: Equation, start: Floats | None) -> 
     if start is not None:
         with suppress(NoMinimumError):
             gains.insert(0, equation.gain(start))
-    unit = equation.with_stage(equation.stage._replace(Q=np.eye(n), R=np.eye(m), N=np.zeros((n, m))))
+    unit = equation.with_stage(
+        equation.stage._replace(Q=np.eye(n), R=np.diag(_reach(equation.stage).clip(max=1)), N=np.zeros((n, m)))
+    )
     for K in chain(gains, map(unit.gain, unit.doublings(every=True))):
         if equation.margin(equation.poles(K)).min() > (1e-6 if not K.any() else 1e-14):
             cost = equation.accumulate(K, equation.stage.cost_under(K))

@@ -9,6 +9,7 @@ from bridge.core.errors import ModelError
 from bridge.linear.kernels import stage as kernels
 from bridge.linear.kernels.dense import scaled
 
+ALIKE = 1e-4  # how distinct inputs must be for a plain solve to give the gain
 INDEFINITE = 1e-12  # of the largest eigenvalue: a negative one that is smaller is round-off
 
 
@@ -42,7 +43,16 @@ class Stage(NamedTuple):
 
     def gain(self, P: Floats, continuous: bool = False, discount: float = 1.0) -> Floats:
         """The greedy K of ``u = -Kx``."""
-        return self.greedy(P, continuous, discount)[0]
+        K, failed, distinct = kernels.greedy(*self, continuous, discount, P)
+        if not failed and distinct >= ALIKE:
+            return K
+        # Inputs act so alike that B'PB drowns R. Along its axes they are apart.
+        curvature, unit = with_unit_diagonal(kernels.in_input(*self, continuous, discount, P)[0])
+        turn = np.linalg.eigh(curvature)[1] / unit[:, None] if np.isfinite(curvature).all() else np.eye(len(K))
+        turned = Stage(self.A, self.B @ turn, self.Q, turn.T @ self.R @ turn, self.N @ turn)
+        K, failed, _ = kernels.greedy(*turned, continuous, discount, P)
+        is_weighed = np.linalg.eigvalsh(with_unit_diagonal(self.R)[0])[0] > INDEFINITE  # or rounding could pass for R
+        return turn @ K if is_weighed and not failed else self.greedy(P, continuous, discount)[0]
 
     def greedy(self, P: Floats, continuous: bool, discount: float) -> tuple[Floats, float]:
         """That gain, and how distinct the inputs are, from 0 to 1."""

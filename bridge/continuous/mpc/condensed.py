@@ -30,7 +30,7 @@ class Condensed:
         solved = (abs(rows).max(axis=1) > TOLERANCE / 100) & (self.is_whole | (program.step_of < steps))
         self.order, self.count = np.argsort(~solved, kind="stable"), int(solved.sum())
         self._rows, self._columns = rows[solved], rows[self.order].T.copy()
-        self._first = (self._columns != 0).argmax(axis=1)
+        self._first = ((self._columns != 0).cumsum(axis=1) == 0).sum(axis=1)
         place = np.append(np.where(solved, solved.cumsum() - 1, -1), np.full(len(program.limits.rows), -1))
         place[: len(solved)][program.step_of == program.lq.horizon] = -1
         self._later = (

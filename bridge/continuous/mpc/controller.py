@@ -1,6 +1,7 @@
 """`MPC`."""
 
 import math
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,7 @@ from bridge.core.arrays import FLOAT, Floats, as_count, as_number
 from bridge.core.errors import ModelError, NoSolutionError
 from bridge.core.text import counted
 from bridge.linear.lq import LQ
-from bridge.linear.reading import read_vector
+from bridge.linear.reading import read_duration, read_vector
 from bridge.linear.results import LQSolution
 from bridge.linear.sampling import sample
 from bridge.linear.solvers import solve_by_default
@@ -76,6 +77,10 @@ class MPC:
             "reference": reference,
             "input_reference": input_reference,
         }
+        self._options = deepcopy(self._options)
+        if not isinstance(terminal_set, bool | np.bool_):
+            raise ModelError("terminal_set must be True or False: the set is computed. Give others as constraints=.")
+        step = None if step is None else read_duration(step, "step")
         self.plant, self.horizon = plant, _ = as_plant(plant, "MPC"), as_count(horizon, "horizon", least=1)
         lq = _in_steps(plant, step)
         (n, m), self.step, self.terminal_set = lq.B.shape, lq.dt, None
@@ -84,7 +89,7 @@ class MPC:
         inputs, rates = read_box(plant.input_bounds, "input_bounds", m), read_box(rate_bounds, "rate_bounds", m)
         limits = step_limits(read_box(plant.state_bounds, "state_bounds", n), inputs, rates, constraints)
         self.needs_previous, self.n_states, self.n_inputs = bool(np.isfinite(rates).any()), n, m
-        self._read_references = ReferenceReader(lq)
+        self._read_references = ReferenceReader(lq, inputs)
         self._references = references = self._read_references(reference, input_reference)
         terminal, tail = plant.terminal if terminal is None else terminal, None
         if terminal is None:

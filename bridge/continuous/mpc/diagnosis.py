@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bridge.continuous.mpc.limits import HARD, RATE
+from bridge.continuous.mpc.limits import HARD, RATE, SOFT
 from bridge.continuous.mpc.program import NEGLIGIBLE, Program
 from bridge.core.arrays import Floats
 
@@ -24,6 +24,8 @@ def first_breach(program: Program, lower: Floats, upper: Floats) -> Breach | Non
     def at(step: int) -> Breach | None:
         return _least_breach(program, lower, upper, step)
 
+    if (breach := _rate_breach(program, lower, upper)) is not None:
+        return breach
     # Short horizons come first: they are cheap, and on an unstable plant they are also the well-conditioned ones.
     last, low, high = int(program.step_of[-1]), 0, 0
     while at(high) is None:
@@ -50,6 +52,22 @@ def describe(program: Program, breach: Breach) -> str:
     )
 
 
+def _rate_breach(program: Program, lower: Floats, upper: Floats) -> Breach | None:
+    """Where each input's range of values, followed along the rate bounds, first misses its own bounds."""
+    limits, m = program.limits, program.lq.n_inputs
+    inputs = abs(limits.rows[:, program.width : program.width + m]).argmax(axis=1)
+    for rate in np.flatnonzero(np.equal(limits.kinds, RATE)):
+        for bound in np.flatnonzero(np.equal(limits.kinds, HARD) & (inputs == inputs[rate])):
+            least = most = 0.0
+            for first in range(0, program.lq.horizon * len(limits.rows), len(limits.rows)):
+                least, most = least + lower[first + rate], most + upper[first + rate]
+                amount = min(upper[first + bound] - least, 0) + max(lower[first + bound] - most, 0)
+                if abs(amount) > NEGLIGIBLE * program.scale[rate]:
+                    return Breach(first + rate, amount)
+                least, most = max(least, lower[first + bound]), min(most, upper[first + bound])
+    return None
+
+
 def _least_breach(program: Program, lower: Floats, upper: Floats, step: int, alone: bool = False) -> Breach | None:
     """Minimise the breaches up to ``step`` or, if ``alone``, those of that step with the earlier limits kept."""
     from scipy.optimize import Bounds, LinearConstraint, milp
@@ -59,12 +77,12 @@ def _least_breach(program: Program, lower: Floats, upper: Floats, step: int, alo
     unit = sparse.diags_array(program.distance * program.sizes[:length] ** -0.5)
     dynamics = program.dynamics[: program.width + steps * program.lq.n_states, :length] @ unit
     dynamics = sparse.diags_array(1 / abs(dynamics).max(axis=1).toarray().ravel()) @ dynamics
-    loose = np.flatnonzero((kinds != HARD) & ((program.step_of[:count] == step) | (not alone)))
+    loose = np.flatnonzero((kinds == SOFT) & ((program.step_of[:count] == step) | (not alone)))
     slack = sparse.eye_array(count, format="csc")[:, loose]
     rows = sparse.diags_array(1 / scale) @ program.rows[:count, :length] @ unit
     matrix = sparse.block_array([[rows, -slack, slack], [dynamics, None, None]])
     sides = (np.append(gap[:count] / scale, np.zeros(dynamics.shape[0])) for gap in (lower, upper))
-    prices = np.append(np.zeros(length), np.tile(np.where(kinds[loose] == RATE, 1e3, 1.0), 2))
+    prices = np.append(np.zeros(length), np.ones(2 * len(loose)))
     result = milp(prices, constraints=LinearConstraint(matrix, *sides), bounds=Bounds(np.where(prices, 0, -np.inf)))
     if result.x is None or not len(loose):
         return None

@@ -9,7 +9,7 @@ from bridge.core.arrays import Floats, as_floats
 from bridge.core.errors import ModelError
 from bridge.linear.reading import read_matrix, read_vector
 
-HARD, RATE, SOFT = range(3)  # input bounds are never broken, and rates only to explain an infeasible start
+HARD, RATE, SOFT = range(3)  # bounds on inputs, bounds on their rates, and constraints that may give way
 
 
 class Limits(NamedTuple):
@@ -49,10 +49,11 @@ def _read_polytope(given: Any, n: int, m: int) -> tuple[Floats, Floats, Floats]:
         return np.zeros((0, n)), np.zeros((0, m)), np.zeros(0)
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
         raise ModelError("constraints must be (F, h) for Fx <= h, or (F, G, h) for Fx + Gu <= h.")
-    count = as_floats(given[-1], "The constraints' h").size
+    h = as_floats(given[-1], "The constraints' h")
+    count = len(read_vector(np.where(h == np.inf, 0, h), "The constraints' h", h.size))
     F, G = given[0], given[1] if len(given) == 3 else None
     return (
         np.zeros((count, n)) if F is None else read_matrix(F, "The constraints' F", count, n),
         np.zeros((count, m)) if G is None else read_matrix(G, "The constraints' G", count, m),
-        read_vector(given[-1], "The constraints' h", count),
+        h.flatten(),
     )

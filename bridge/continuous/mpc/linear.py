@@ -87,6 +87,7 @@ class LinearPlanner:
         )
         # The Lagrangian's slope in the corrections, and complementary slackness, make up the duality gap.
         slope = program.slope_in_corrections(program.cost @ change.plan + program.rows.T @ change.multipliers / 2)
+        slope = slope[np.repeat(program.weights[:-1] > 1e-16, m)]  # later steps are lost in the rounding of the cost
         room = np.where(change.multipliers > 0, upper - level, np.where(change.multipliers < 0, level - lower, 0))
         room = room.clip(0) if self.soft is not None else room
         gap = slope @ slope + abs(change.multipliers * room).sum(where=np.isfinite(room)) + 16 * ROUNDOFF * abs(cost)

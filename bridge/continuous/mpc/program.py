@@ -31,9 +31,7 @@ class Program:
         self.weights = np.maximum(lq.discount ** np.arange(steps + 1.0), LEAST_WEIGHT)
         stages = sparse.kron(sparse.diags_array(self.weights[:-1]), lq.stage.cost)
         self.cost = sparse.block_diag([np.zeros((m, m)), stages, self.weights[-1] * lq.terminal], format="csr")
-        self.sizes = np.concatenate(
-            [np.ones(m), np.tile(abs(recursion.q_matrix).diagonal(0, 1, 2).max(axis=0), steps + 1)[:-m]]
-        )
+        self.sizes = np.tile(np.roll(abs(recursion.q_matrix).diagonal(0, 1, 2).max(axis=0), m), steps + 1)
 
         transition = np.block([np.zeros((n, m)), -lq.A, -lq.B, np.eye(n)])
         self.dynamics = sparse.vstack(
@@ -87,16 +85,16 @@ class Program:
         )
 
     def _scales(self) -> tuple[Floats, float]:
-        """Each constraint's size in its own units, and the root of the cost at which a typical one is reached.
+        """Each constraint's size in its own units, and the root of the cost at which the tightest is reached.
 
-        A bound at zero has no size of its own, and so is given the one that this cost implies.
+        A bound at zero has no size of its own, and so is given the one that this cost implies, or 1 if that is less.
         """
         reach = np.sqrt(self.rows.power(2) @ (1 / self.sizes))
         sizes = abs(np.array([self.lower, self.upper, self.upper - self.lower]))
         own = sizes.min(axis=0)
-        known = (own > 0) & (reach > 0)
-        distance = float(np.median(own[known] / reach[known])) if known.any() else 1.0
-        implied = np.minimum(
-            sizes.min(axis=0, where=sizes > 0, initial=np.inf), np.where(reach > 0, distance * reach, 1)
-        )
-        return np.where(own > 0, own, implied), distance
+        with np.errstate(all="ignore"):
+            implied = (own / reach).min(where=own > 0, initial=np.inf) * reach
+            implied = np.fmin(sizes.min(axis=0, where=sizes > 0, initial=1), np.where(reach > 0, implied, 1))
+            scale = np.where(own > 0, own, implied)
+            distance = float((scale / reach).min(initial=np.inf))
+        return scale, distance if distance < np.inf else 1.0

@@ -66,7 +66,7 @@ def carry_rounding(
     for j in range(P.shape[0]):
         terms = abs(Q[j, j])
         for i in range(P.shape[0]):
-            terms += abs(loop[i, j]) * future[i, j]
+            terms += (abs(loop[i, j]) + ROUNDOFF * abs(A[i, j])) * future[i, j]
         for i in range(K.shape[0]):
             terms += gain[i, j] * (effort[i, j] + 2 * abs(N[j, i]))
         result[j, j] += 4 * ROUNDOFF * terms
