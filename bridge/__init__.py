@@ -7,10 +7,12 @@ from bridge.api.simulation import simulate
 from bridge.checks.crosscheck import crosscheck
 from bridge.checks.report import Report
 from bridge.continuous.equilibria import linearize
+from bridge.continuous.grid.discretize import GridMDP, discretize
 from bridge.continuous.grid.grid import Grid
 from bridge.continuous.grid.results import GridSolution
 from bridge.continuous.mpc.controller import MPC
 from bridge.continuous.mpc.plan import Plan
+from bridge.continuous.paths.solver import PathSolution
 from bridge.continuous.problem import ControlProblem
 from bridge.core.errors import BridgeError, ConvergenceError, DeviceError, EdgeWarning, ModelError, NoSolutionError
 from bridge.core.rollout import Trajectory
@@ -41,11 +43,13 @@ __all__ = [
     "EdgeWarning",
     "Evaluation",
     "Grid",
+    "GridMDP",
     "GridSolution",
     "LQEvaluation",
     "LQSolution",
     "ModelError",
     "NoSolutionError",
+    "PathSolution",
     "Plan",
     "Report",
     "RobustMDP",
@@ -54,6 +58,7 @@ __all__ = [
     "advantages",
     "backup",
     "crosscheck",
+    "discretize",
     "evaluate",
     "evaluate_across",
     "from_gymnasium",

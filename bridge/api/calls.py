@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, overload
 
 from bridge.api.routes import EVALUATORS, SOLVERS, Route, Routes
+from bridge.continuous.problem import ControlProblem, as_plant
 from bridge.core.errors import ModelError
 from bridge.core.monitor import Monitor, Settings
 from bridge.finite.mdp import MDP
@@ -17,8 +18,10 @@ from bridge.linear.results import LQEvaluation, LQSolution
 def solve(problem: MDP | RobustMDP, method: str = ..., tol: float | None = ..., **options: Any) -> Solution: ...
 @overload
 def solve(problem: LQ, method: str = ..., tol: float | None = ..., **options: Any) -> LQSolution: ...
+@overload
+def solve(problem: ControlProblem, method: str = ..., tol: float | None = ..., **options: Any) -> Any: ...
 def solve(
-    problem: MDP | RobustMDP | LQ,
+    problem: MDP | RobustMDP | LQ | ControlProblem,
     method: str = "auto",
     tol: float | None = None,
     *,
@@ -55,6 +58,12 @@ def solve(
         With a horizon, "first" keeps only what the first step needs: two rows of values and one of actions.
     seed
         For "rtdp", the seed of its trials.
+    grid, inputs, step, riccati
+        For a plant, the `Grid`; and optionally the points on each input axis, the time step, and False to do without
+        the Riccati value near an equilibrium.
+    start, horizon, step, terminal, guess
+        For "ilqr" and "ddp": the first state; the number of steps and their length; the last state's cost, as for
+        `MPC`; and inputs or a controller to start from.
     refine
         For "schur" and "sdp", False returns the outside solver's own answer, with no Newton steps.
     sweeps
@@ -67,6 +76,7 @@ def solve(
     NoSolutionError
         If the problem has no answer.
     """
+    problem = as_plant(problem, "solve") if isinstance(problem, LQ) and "grid" in options else problem
     method, route, options = _find(SOLVERS, "solve", problem, method, callback, options)
     with Monitor(method, Settings(tol, max_iter, time_limit, callback, progress)) as monitor:
         return route.run(problem, monitor, **options)
@@ -125,7 +135,8 @@ def _find(
         routes, what = {name: route for name, route in routes.items() if route.gpu}, f"{what} on a GPU"
         if not routes:
             raise ModelError(f"There is no method to {verb} {what}. Leave device= out.")
-    method = next(iter(routes)) if method == "auto" else method
+    if method == "auto":
+        method = "ilqr" if "ilqr" in routes and "start" in options else next(iter(routes))
     if not isinstance(method, str) or method not in routes:
         raise ModelError(f"There is no method {method!r} to {verb} {what}. Use one of {['auto', *routes]}.")
     options = options and {name: given for name, given in options.items() if given is not None}

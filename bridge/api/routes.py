@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from bridge.continuous.grid.solver import solve_on_grid
+from bridge.continuous.paths.solver import solve_path
 from bridge.continuous.problem import ControlProblem
 from bridge.finite import asynchronous, discounted, horizon
 from bridge.finite.escalation import Level
@@ -44,6 +45,11 @@ def _route(run: Callable[..., Any], method: Any, options: tuple[str, ...], gpu: 
 def _by_time_base(discrete: Callable[..., Any], continuous: Callable[..., Any]) -> Route:
     return Route(lambda problem, *arguments: (discrete if problem.dt else continuous)(problem, *arguments))
 
+
+_PATHS = {
+    name: _route(solve_path, name == "ddp", ("start", "horizon", "step", "terminal", "guess", "callback"))
+    for name in ("ilqr", "ddp")
+}
 
 SOLVERS: Routes = {
     (MDP, "discounted"): {
@@ -93,10 +99,12 @@ SOLVERS: Routes = {
         "upwind": Route(partial(solve_on_grid, None, upwind=True), _GRID, gpu=True),
         "vi": _route(solve_on_grid, discounted.by_value_iteration, _GRID, gpu=True),
         "pi": _route(solve_on_grid, discounted.by_policy_iteration, _GRID, exact=True),
+        **_PATHS,
     },
     (ControlProblem, "finite-horizon"): {
         "semi-lagrangian": _route(solve_on_grid, None, _GRID),
         "upwind": Route(partial(solve_on_grid, None, upwind=True), _GRID),
+        **_PATHS,
     },
 }
 

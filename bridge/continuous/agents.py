@@ -7,6 +7,7 @@ import numpy as np
 
 from bridge.continuous.grid.controller import GridController
 from bridge.continuous.mpc.controller import MPC
+from bridge.continuous.paths.solver import PathController
 from bridge.continuous.problem import ControlProblem
 from bridge.continuous.worlds import integrate
 from bridge.core.arrays import Floats
@@ -35,7 +36,7 @@ def as_controller(given: Any, lq: LQ | None, n: int, m: int) -> Any:
 def own_step(controller: Any) -> float | None:
     """The period at which a controller is meant to act, if it has one."""
     period = controller.dt if is_system(controller) else None
-    if isinstance(controller, MPC | GridController):
+    if isinstance(controller, MPC | GridController | PathController):
         period = controller.step
     if isinstance(controller, LinearController | LQGController):
         period = controller.lq.dt
@@ -58,7 +59,7 @@ def as_agent(
         )
     else:
         function = with_time(controller)
-    own = controller.plant if isinstance(controller, MPC | GridController) else problem
+    own = controller.plant if isinstance(controller, MPC | GridController | PathController) else problem
     own = controller.lq if isinstance(controller, LinearController) else own
     period = 1 if own.dt else step or own_step(controller) or problem.dt
     return lambda x, index: function(x.copy(), index * period)

@@ -76,7 +76,7 @@ def _poles(problem: ControlProblem | LQ, model: Model | None, controller: Any, x
         return np.concatenate([controller.solution.poles, controller.filter.poles])
     if isinstance(controller, LinearController):
         lq, gains = controller.lq, controller.K.reshape(-1, *controller.K.shape[-2:])
-        periods = np.arange(len(gains)) * (lq.periods or 1) // len(gains)
+        periods = [index * (lq.periods or 1) // len(gains) for index in range(len(gains))]
         return np.linalg.eigvals([lq.term("A", t) - lq.term("B", t) @ K for t, K in zip(periods, gains, strict=True)])
     if hasattr(controller, "reset") or hasattr(controller, "dt"):
         raise ModelError("step is required when dt=0 and the controller has memory: give the time between its calls.")

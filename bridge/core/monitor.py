@@ -51,6 +51,7 @@ class Monitor:
         self.present: Callable[[Any], Any] | None = None
         self.iterations = 0
         self.best: Any = None
+        self.keeps_last = False  # for a method whose iterates only improve, whatever their errors say
         self._records: list[Record] = []
         self._started = perf_counter()
         self._time_limit = settings.time_limit or math.inf
@@ -84,7 +85,7 @@ class Monitor:
         self.iterations += 1
         self._records.append(Record(self.iterations, backup.error, perf_counter() - self._started))
         if self.present is not None:
-            if self.best is None or backup.error <= self.best.error:
+            if self.best is None or self.keeps_last or backup.error <= self.best.error:
                 self.best = backup
             if self.settings.callback is not None:
                 self.settings.callback(self.present(backup))

@@ -130,7 +130,9 @@ def _numbered(stem: str, count: int) -> tuple[str, ...]:
 
 
 def _names(given: Names, default: Sequence[str], kind: str) -> list[str]:
-    names = list(default if given is None else given if isinstance(given, list | tuple | np.ndarray) else [given])
+    names: list[Any] = list(
+        default if given is None else given if isinstance(given, list | tuple | np.ndarray) else [given]
+    )
     if not all(isinstance(name, str) and "." not in name for name in names):
         raise ModelError(f"{kind} must list signal names, with no dot in any, but is {given!r}.")
     if len(names) != len(default):

@@ -124,7 +124,7 @@ def _read_measurement(lq: LQ, given: ArrayLike | None) -> tuple[Floats, Floats, 
     C = read_matrix(C, "C", len(C) if C.ndim > 1 or (C.ndim and lq.n_states == 1) else 1, lq.n_states)
     rows: list[int] = []
     for row in C if signals is not None and signals.C is not None else ():
-        rows += [index for index in np.flatnonzero((row == signals.C).all(axis=1)) if index not in rows][:1]  # type: ignore[union-attr]
+        rows += [int(index) for index in np.flatnonzero((row == signals.C).all(axis=1)) if index not in rows][:1]  # type: ignore[union-attr]
     if signals is None or len(rows) < len(C):
         return C, np.zeros((len(C), lq.n_inputs)), None
     D = np.zeros((len(C), lq.n_inputs)) if signals.D is None else signals.D[rows]

@@ -1,6 +1,19 @@
 """Ready-made problems."""
 
-from bridge.models.plants import double_integrator, scalar_lqr
+from bridge.models.plants import cart_pole, dc_motor, double_integrator, mass_chain, mountain_car, pendulum, scalar_lqr
 from bridge.models.tabular import forest, inventory, maze, random, two_states
 
-__all__ = ["double_integrator", "forest", "inventory", "maze", "random", "scalar_lqr", "two_states"]
+__all__ = [
+    "cart_pole",
+    "dc_motor",
+    "double_integrator",
+    "forest",
+    "inventory",
+    "mass_chain",
+    "maze",
+    "mountain_car",
+    "pendulum",
+    "random",
+    "scalar_lqr",
+    "two_states",
+]

@@ -45,6 +45,7 @@ class Design:
     given_step: float | None
     given_counts: Indices | None
     rests: Sequence[Rest] = ()
+    blurs: bool = False  # whether interpolation is left uncorrected
     goal: Floats | None = None  # some of its points
     growth: float = 0.0  # the rate of the plant's own instability
     rate: float = 0.0  # how fast the closed loop's velocity changes along a path, in the fast parts of the box
@@ -73,7 +74,7 @@ class Design:
         else:
             points = _typical_points(self.grid)
             step = min(CELLS, max(1, points / 16)) / points / self.speed
-            if plant.goal is None:
+            if plant.goal is None and not self.blurs:
                 step = max(min(step, TURN / points / (self.rate or 1e-300)), step / 10)
                 step = coarseness * min(step, TURN / max(points, 40) / (self.growth or 1e-300))
             else:

@@ -4,7 +4,7 @@ No grid policy can stay at an equilibrium between nodes, so every total would be
 near each free equilibrium, at the Riccati value there.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Rest(NamedTuple):
         cells = 0.0 if self.regulator is None else np.minimum(MOST_CELLS, CELLS_PER_POINT * np.array(grid.shape))
         return np.maximum(cells, 1 - 1e-6) * grid.spacing * (1 + 1e-9)
 
-    def near(self, grid: Grid, x: Floats) -> tuple[Flags, Floats]:
+    def near(self, grid: Grid, x: Floats) -> tuple[Any, Floats]:
         """Which columns are in the neighbourhood, and their values."""
         offsets = self.offsets(grid, x)
         offsets = offsets[:, inside := (abs(offsets) <= self.radius(grid)[:, None]).all(axis=0)]

@@ -1,7 +1,7 @@
 """Where inputs lead in one step on a grid, and at what cost."""
 
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class SemiLagrangian:
             part = slice(first, first + size)
             states = x[:, part].repeat(choices, axis=1)
             inputs = np.tile(u, len(cost[part])) if u.ndim == 2 else u[:, part].reshape(len(u), -1)
-            ends, cost[part].flat = self._judged(states, inputs, self._advance(states, inputs))
+            ends, cost[part].ravel()[:] = self._judged(states, inputs, self._advance(states, inputs))
             targets[:, part] = self.grid.in_cells(ends).reshape(n, -1, choices)
         return Moves(targets.reshape(n, -1), cost, NO_ORIGINS if self.curved else self.grid.in_cells(x).round().copy())
 
@@ -70,7 +70,9 @@ class SemiLagrangian:
         return x.clip(*(side[:, None] for side in self.model.states)) if self._is_bounded else x
 
     def bars(self, x: Floats) -> Flags:
-        barred = ((x < self._lower) | (x > self._upper)).any(axis=0) if self._is_bounded else np.zeros(x.shape[1], bool)
+        barred: Any = (
+            ((x < self._lower) | (x > self._upper)).any(axis=0) if self._is_bounded else np.zeros(x.shape[1], bool)
+        )
         if self.model.plant.obstacles is not None:
             for offset in self.outcomes[:, :-1] * self.grid.spacing if self.curved else np.zeros((1, len(x))):
                 barred |= self.model.in_obstacle(self.tidy(x + offset[:, None]))

@@ -1,6 +1,7 @@
 """Solving a plant on a grid, coarse to fine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -53,18 +54,11 @@ def solve_on_grid(
     upwind: bool = False,
 ) -> GridSolution:
     """``method`` solves the tables."""
-    with np.errstate(all="ignore"), sweepers_on(device) as sweeper_type:
-        method = method or (
-            discounted.by_policy_iteration if device == "cpu" else discounted.by_modified_policy_iteration
-        )
-
-        def solve(table: Table, discount: float, start: Floats, tol: float) -> tuple[Floats, float, Any]:
-            backup = solve_to_tolerance(sweeper_type(table, discount), method, -start, monitor.aside(tol=tol))
-            return -estimate(backup), backup.error, on_host(backup.sweep.policy)
-
+    with np.errstate(all="ignore"), table_solver(method, device, monitor) as solve:
         design = first_design(plant, grid, upwind, step, inputs, riccati)
-        grids, answers = levels_of(grid), []
-        design = _fitted(design, grids[0], solve, monitor)
+        grids = levels_of(grid)
+        answers: list[Answer] = []
+        design = fitted(design, grids[0], solve, monitor)
         if plant.horizon is not None:
             design.require_room(round(plant.horizon / (1 if plant.dt else design.step_on(grid))))
         for each in grids:
@@ -83,7 +77,19 @@ def solve_on_grid(
     )
 
 
-def _fitted(design: Design, grid: Grid, solve: TableSolver, monitor: Monitor) -> Design:
+@contextmanager
+def table_solver(method: Callable[..., Any] | None, device: str, monitor: Monitor) -> Iterator[TableSolver]:
+    chosen = method or (discounted.by_policy_iteration if device == "cpu" else discounted.by_modified_policy_iteration)
+
+    def solve(table: Table, discount: float, start: Floats, tol: float) -> tuple[Floats, float, Any]:
+        backup = solve_to_tolerance(sweeper_type(table, discount), chosen, -start, monitor.aside(tol=tol))
+        return -estimate(backup), backup.error, on_host(backup.sweep.policy)
+
+    with sweepers_on(device) as sweeper_type:
+        yield solve
+
+
+def fitted(design: Design, grid: Grid, solve: TableSolver, monitor: Monitor) -> Design:
     """Fit the time step, and the range of any input that has no bound, to the policy on the coarsest grid."""
     is_open = not np.isfinite(design.model.inputs).all()
     if not is_open and (design.model.plant.dt or design.given_step or design.upwind):

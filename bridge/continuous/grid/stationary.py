@@ -14,13 +14,13 @@ from bridge.continuous.grid.field import Field, chance_field
 from bridge.continuous.grid.kernels import DOOMED
 from bridge.continuous.grid.level import Choice, Chunk, Level, side_by_side
 from bridge.continuous.grid.schemes import Moves
-from bridge.core.arrays import Flags, Floats
+from bridge.core.arrays import Flags, Floats, Indices
 from bridge.core.iteration import value_iteration
 from bridge.finite.graph import Graph
 from bridge.finite.table import Table
 
 # From a table, its discount, a start and a tolerance: the costs-to-go, their bound, and each state's pair.
-TableSolver = Callable[[Table, float, Floats, float], tuple[Floats, float, Floats]]
+TableSolver = Callable[[Table, float, Floats, float], tuple[Floats, float, Indices]]
 
 LEAST_ROUNDS, MOST_ROUNDS = 2, 12
 SETTLED = 0.1  # a round's change, as a share of the change from the coarser level
@@ -95,7 +95,7 @@ class RoundOperator:
             self._kept.append(kept)
             yield Choice(side_by_side(own, _some(chunk.moves, shared)), kept, q)
 
-    def _read_inputs(self, field: Field, table: Table, pairs: Floats, shared: Flags, inputs: Floats) -> None:
+    def _read_inputs(self, field: Field, table: Table, pairs: Indices, shared: Flags, inputs: Floats) -> None:
         column = np.flatnonzero(np.concatenate(self._kept))[pairs[:-1]] % (shared.sum() + 1)
         inputs[:, column > 0] = self.level.lattice.points[:, shared][:, column[column > 0] - 1]
 

@@ -48,7 +48,7 @@ class Timeline:
         return value if share < 1e-8 else (1 - share) * value + share * self.fields(int(index) + 1)[0].at(x)
 
     def is_outside(self, x: Floats) -> Flags:
-        return ((self.lower > x.T) | (self.upper < x.T)).any(axis=1)
+        return np.logical_or.reduce((self.lower > x.T) | (self.upper < x.T), axis=1)
 
     def spoils(self, x: Floats, t: float) -> Flags:
         exits = self.fields(round(self.position(t)))[1]

@@ -9,23 +9,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bridge.continuous.bounds import read_box
-from bridge.continuous.mpc.invariant import invariant_limits
+from bridge.continuous.grid.results import GridSolution
+from bridge.continuous.model import Model, count_states
 from bridge.continuous.mpc.limits import step_limits
-from bridge.continuous.mpc.linear import Aim, LinearPlanner
+from bridge.continuous.mpc.linear_setup import LinearSetup
+from bridge.continuous.mpc.nonlinear import NonlinearPlanner
 from bridge.continuous.mpc.plan import Plan
-from bridge.continuous.mpc.program import Program
-from bridge.continuous.mpc.references import ReferenceReader
+from bridge.continuous.paths.shooting import Shooting, require_smooth
+from bridge.continuous.paths.terminal import read_terminal
 from bridge.continuous.problem import ControlProblem, as_plant
 from bridge.core.arrays import FLOAT, Floats, as_count, as_number
-from bridge.core.errors import ModelError, NoSolutionError
+from bridge.core.errors import ModelError
 from bridge.core.text import counted
 from bridge.linear.lq import LQ
 from bridge.linear.reading import read_duration, read_vector
-from bridge.linear.results import LQSolution
-from bridge.linear.sampling import sample
-from bridge.linear.solvers import solve_by_default
 
-MOST_ENTRIES = 2**27  # of the horizon times the squared size of a step
+_ONLY_LINEAR = (
+    "References and terminal sets are for linear plants with quadratic costs. Put the set-point into the cost."
+)
 
 
 class MPC:
@@ -40,7 +41,8 @@ class MPC:
     step
         For a continuous-time plant, how long each input is held. It is then required.
     terminal
-        The matrix of the last state's cost. The default is the plant's own or, if it has none, the Riccati solution.
+        The last state's cost: a matrix, a function of ``x`` or a solution, such as a grid's. The default is the plant's
+        own or, if it has none, the Riccati solution at its cheapest equilibrium.
     terminal_set
         Whether the plan must end where the Riccati gain keeps every constraint for ever. A feasible start then stays
         so.
@@ -77,47 +79,61 @@ class MPC:
             "reference": reference,
             "input_reference": input_reference,
         }
-        self._options = deepcopy(self._options)
+        self._options = {
+            name: deepcopy(given) if isinstance(given, list | tuple | np.ndarray) else given
+            for name, given in self._options.items()
+        }
         if not isinstance(terminal_set, bool | np.bool_):
             raise ModelError("terminal_set must be True or False: the set is computed. Give others as constraints=.")
         step = None if step is None else read_duration(step, "step")
         self.plant, self.horizon = plant, _ = as_plant(plant, "MPC"), as_count(horizon, "horizon", least=1)
-        lq = _in_steps(plant, step)
-        (n, m), self.step, self.terminal_set = lq.B.shape, lq.dt, None
-        if self.horizon * (n + m) * max(n + m, 160) > MOST_ENTRIES:
-            raise ModelError(f"A horizon of {self.horizon:,} is too long for {n + m} states and inputs. Shorten it.")
-        inputs, rates = read_box(plant.input_bounds, "input_bounds", m), read_box(rate_bounds, "rate_bounds", m)
-        limits = step_limits(read_box(plant.state_bounds, "state_bounds", n), inputs, rates, constraints)
-        self.needs_previous, self.n_states, self.n_inputs = bool(np.isfinite(rates).any()), n, m
-        self._read_references = ReferenceReader(lq, inputs)
-        self._references = references = self._read_references(reference, input_reference)
-        terminal, tail = plant.terminal if terminal is None else terminal, None
-        if terminal is None:
-            solution = _riccati(lq)
-            terminal, tail = solution.P, solution.terms if reference is None and input_reference is None else None
-        if terminal_set:
-            if references.last_change:
-                raise ModelError(
-                    "A terminal set is computed about one set-point, but reference= varies. Drop one of them."
-                )
-            about = lq.replace(reference=references.states[0], input_reference=references.inputs[0])
-            self.terminal_set = invariant_limits(limits, _riccati(about))
-        program = Program(lq.replace(horizon=self.horizon, terminal=terminal), limits, self.terminal_set)
-        self._planner = LinearPlanner(program, inputs, tail, _read_price(soft))
-        self._last_change = references.last_change
-        self._final_aim = self._planner.aim(*references.window(self._last_change, self.horizon))
+        if plant.dt and step is not None and step != plant.dt:
+            raise ModelError(f"step= is for continuous time, but this plant has dt={plant.dt}. Leave step out.")
+        if not plant.dt and step is None:
+            raise ModelError("step is required when dt=0: give the time for which each input is held.")
+        self.step: float = plant.dt or step or 0
+        states = read_box(plant.state_bounds, "state_bounds", count_states(plant))
+        model = Model(plant, np.zeros(len(states.lower)).clip(*states))
+        self.n_states, self.n_inputs, rates = model.n, model.m, read_box(rate_bounds, "rate_bounds", model.m)
+        self.needs_previous, limits = (
+            bool(np.isfinite(rates).any()),
+            step_limits(states, model.inputs, rates, constraints),
+        )
+        self._linear, self.terminal_set, references = None, None, (reference, input_reference)
+        terminal, price = plant.terminal if terminal is None else terminal, _read_price(soft)
+        require_smooth(plant)
+        if plant.lq is not None and not (callable(terminal) or isinstance(terminal, GridSolution)):
+            setting = limits, model.inputs, terminal, terminal_set, price, references
+            self._linear = LinearSetup(plant.lq, self.step, self.horizon, *setting)
+            self.terminal_set = self._linear.terminal_set
+            return
+        if terminal_set or reference is not None or input_reference is not None:
+            raise ModelError(_ONLY_LINEAR)
+        with np.errstate(all="ignore"):
+            ending, point = read_terminal(terminal, model, self.step)
+        guess = terminal.controller if isinstance(terminal, GridSolution) and terminal.plant.horizon is None else None
+        shooting = Shooting(model, float(self.step), self.horizon, ending)
+        self._nonlinear = NonlinearPlanner(shooting, limits, price, point[model.n :], guess)
 
     def __call__(
         self, x: ArrayLike, t: float = 0, *, previous: ArrayLike | None = None, reference: ArrayLike | None = None
     ) -> Floats:
         """The first move. ``previous`` is the last input; ``reference`` is a set-point, or a preview from now."""
-        return self._planner.move(self._start(x, previous), self._aim(t, reference))
+        if (linear := self._linear) is None:
+            return self.plan(x, t, previous=previous, reference=reference).inputs[0]
+        return linear.planner.move(self._start(x, previous), linear.aim(t, reference))
 
     def plan(
         self, x: ArrayLike, t: float = 0, *, previous: ArrayLike | None = None, reference: ArrayLike | None = None
     ) -> Plan:
         """The whole plan behind that move."""
-        return self._planner.plan(self._start(x, previous), self._aim(t, reference))
+        start = self._start(x, previous)
+        if (linear := self._linear) is not None:
+            return linear.planner.plan(start, linear.aim(t, reference))
+        if reference is not None:
+            raise ModelError(_ONLY_LINEAR)
+        state = read_vector(start[-self.n_states :], "x", self.n_states)
+        return self._nonlinear.plan(state, start[: self.n_inputs] if self.needs_previous else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The solvers' workspaces cannot be pickled, so they are built again."""
@@ -134,35 +150,6 @@ class MPC:
         if previous is None:
             raise ModelError("This MPC limits the input's rate, so it needs previous=, the input of the step before.")
         return np.concatenate([read_vector(previous, "previous", self.n_inputs), state])
-
-    def _aim(self, t: float, reference: ArrayLike | None) -> Aim:
-        if reference is not None:
-            if self.terminal_set is not None:
-                raise ModelError("The terminal set is about the MPC's own set-point, so a call cannot take reference=.")
-            return self._planner.aim(*self._read_references(reference, None).window(0, self.horizon))
-        if self._last_change:
-            first = as_count(t if self.plant.dt else math.floor(as_number(t, "t") / self.step + 1e-6), "t")
-            if first < self._last_change:
-                return self._planner.aim(*self._references.window(first, self.horizon))
-        return self._final_aim
-
-
-def _in_steps(plant: ControlProblem, step: float | None) -> LQ:
-    if plant.lq is None:
-        raise ModelError("MPC needs linear dynamics and a quadratic cost.")
-    lq = plant.lq.replace(noise=None, horizon=None)
-    if lq.dt and step is not None and step != lq.dt:
-        raise ModelError(f"step= is for continuous time, but this plant has dt={lq.dt}. Leave step out.")
-    if not lq.dt and step is None:
-        raise ModelError("step is required when dt=0: give the time for which each input is held.")
-    return lq if lq.dt or step is None else sample(lq, step)
-
-
-def _riccati(lq: LQ) -> LQSolution:
-    try:
-        return solve_by_default(lq)
-    except NoSolutionError as error:
-        raise NoSolutionError(f"{error} To plan without the Riccati solution, give MPC a terminal= cost.") from None
 
 
 def _read_price(soft: bool | float) -> float | None:

@@ -63,7 +63,7 @@ def _rate_breach(program: Program, lower: Floats, upper: Floats) -> Breach | Non
                 least, most = least + lower[first + rate], most + upper[first + rate]
                 amount = min(upper[first + bound] - least, 0) + max(lower[first + bound] - most, 0)
                 if abs(amount) > NEGLIGIBLE * program.scale[rate]:
-                    return Breach(first + rate, amount)
+                    return Breach(first + int(rate), amount)
                 least, most = max(least, lower[first + bound]), min(most, upper[first + bound])
     return None
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from bridge.continuous.bounds import Box
 from bridge.core.arrays import Floats, as_floats
@@ -42,6 +43,12 @@ def step_limits(states: Box, inputs: Box, rates: Box, constraints: Any) -> Limit
     ]
     rows, lower, upper, names, kinds = (list(column) for column in zip(*kept, strict=True)) if kept else [[]] * 5
     return Limits(np.reshape(rows, (len(kept), 2 * (n + m))), np.array(lower), np.array(upper), names, kinds)
+
+
+def along_plan(rows: Floats, steps: int) -> sparse.csr_array:
+    """Rows over two neighbouring blocks of (previous input, state), repeated along a plan."""
+    halves = enumerate(map(sparse.csr_array, np.hsplit(rows, 2)))
+    return sparse.csr_array(sum(sparse.kron(sparse.eye_array(steps, steps + 1, k=k), half) for k, half in halves))
 
 
 def _read_polytope(given: Any, n: int, m: int) -> tuple[Floats, Floats, Floats]:

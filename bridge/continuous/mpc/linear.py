@@ -9,7 +9,7 @@ from bridge.continuous.mpc import kernels
 from bridge.continuous.mpc.banded import solve_banded
 from bridge.continuous.mpc.condensed import Condensed
 from bridge.continuous.mpc.diagnosis import describe, first_breach
-from bridge.continuous.mpc.limits import RATE, SOFT
+from bridge.continuous.mpc.limits import HARD, RATE, SOFT
 from bridge.continuous.mpc.plan import Plan
 from bridge.continuous.mpc.program import NEGLIGIBLE, TOLERANCE, Program
 from bridge.core.arrays import ROUNDOFF, Floats
@@ -141,4 +141,5 @@ class LinearPlanner:
             return None
         level, hard = program.rows @ found[0], (program.kinds != SOFT) | (price is None)
         excess = np.maximum(level - upper, lower - level) / (program.scale + 1e-3 * abs(level))
+        excess[(program.kinds == HARD) & (abs(level) > 1e10 * program.scale)] = np.inf  # the input is lost in rounding
         return Change(*found, "piqp") if excess.max(where=hard, initial=0) <= 100 * NEGLIGIBLE else None

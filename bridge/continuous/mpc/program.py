@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from bridge.continuous.mpc.limits import Limits
+from bridge.continuous.mpc.limits import Limits, along_plan
 from bridge.core.arrays import Floats
 from bridge.core.monitor import Monitor, Settings
 from bridge.linear.horizon import solve_steps
@@ -35,7 +35,7 @@ class Program:
 
         transition = np.block([np.zeros((n, m)), -lq.A, -lq.B, np.eye(n)])
         self.dynamics = sparse.vstack(
-            [sparse.eye_array(n + m, self.cost.shape[0]), self._each_step(transition)], format="csr"
+            [sparse.eye_array(n + m, self.cost.shape[0]), along_plan(transition, steps)], format="csr"
         )
         closing = np.zeros((steps, n + m, n + m))
         closing[:, :m, m:], closing[:, m:, m:] = recursion.K, -lq.A
@@ -54,7 +54,7 @@ class Program:
 
         last = last or Limits(np.zeros((0, n + m)), np.zeros(0), np.zeros(0), [], [])
         ending = sparse.hstack([sparse.csr_array((len(last.rows), steps * (n + m))), sparse.csr_array(last.rows)])
-        self.rows = sparse.vstack([self._each_step(limits.rows), ending], format="csr")
+        self.rows = sparse.vstack([along_plan(limits.rows, steps), ending], format="csr")
         self.lower, self.upper = (np.append(np.tile(a, steps), b) for a, b in zip(limits[1:3], last[1:3], strict=True))
         self.names, self.kinds = limits.names * steps + last.names, np.array(limits.kinds * steps + last.kinds)
         self.step_of = np.append(np.arange(steps).repeat(len(limits.rows)), np.full(len(last.rows), steps))
@@ -75,14 +75,6 @@ class Program:
         drift = self._forward.solve(plan.ravel()) if plan.any() else plan.ravel()
         correction = self.slope_in_corrections(self.cost @ (target - drift) - slope)
         return drift + self._forward.solve(self._entering @ correction)
-
-    def _each_step(self, rows: Floats) -> sparse.csr_array:
-        """Rows over two neighbouring blocks, repeated along the plan."""
-        steps, (this, following) = self.lq.horizon, map(sparse.csr_array, np.hsplit(rows, 2))
-        return sparse.csr_array(
-            sparse.kron(sparse.eye_array(steps, steps + 1), this)
-            + sparse.kron(sparse.eye_array(steps, steps + 1, k=1), following)
-        )
 
     def _scales(self) -> tuple[Floats, float]:
         """Each constraint's size in its own units, and the root of the cost at which the tightest is reached.

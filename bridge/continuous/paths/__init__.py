@@ -1,0 +1,1 @@
+"""Locally optimal paths of a plant."""
