@@ -1,5 +1,6 @@
 """Calling a user's function on many points, however it was written. Its meaning is what it does on one point."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -26,7 +27,7 @@ class Batched:
 
     def at(self, *point: Floats) -> Floats:
         result = self._single(*point)
-        if np.isnan(result).any():
+        if any(map(math.isnan, result.tolist())):
             raise self._not_a_number(*point)
         return result
 
@@ -104,8 +105,11 @@ class Batched:
         if given is None:
             raise ModelError(f"{self.name} returned None at {describe_point(*point)}. It may lack a return.")
         if isinstance(given, list | tuple):  # `[x[1], u]` mixes numbers and arrays of one entry
-            given = [np.squeeze(part) if isinstance(part, np.ndarray) else part for part in given]
-        result = as_floats(given, f"The result of {self.name} at {describe_point(*point)}" if _is_odd(given) else "")
+            given = [part.squeeze() if type(part) is np.ndarray else part for part in given]
+        try:
+            result = as_floats(given, "It")
+        except ModelError as error:
+            raise ModelError(f"{self.name} returned {given!r} at {describe_point(*point)}. {error}") from None
         if result.size != self.size:
             wanted = "a single number" if self.size == 1 else f"{self.size} numbers, one for each state"
             raise ModelError(
@@ -124,13 +128,6 @@ def describe_point(*point: Floats) -> str:
     return ", ".join(
         f"{name} = {np.array2string(part, separator=', ')}" for name, part in zip("xu", point, strict=False)
     )
-
-
-def _is_odd(given: Any) -> bool:
-    try:
-        return np.asarray(given).dtype.kind not in "biuf"
-    except ValueError:
-        return True
 
 
 def _close(first: Floats, second: Floats) -> bool:

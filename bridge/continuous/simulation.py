@@ -45,6 +45,10 @@ def simulate_plant(
     with np.errstate(over="ignore"):
         run = roll_out(world, agent, x, steps, period)
     violation = 0.0 if model is None else model.states.excess(run.states[1:])
+    if model is not None and model.plant.obstacles is not None:
+        run = replace(
+            run, collided=bool(model.in_obstacle(run.states[1:][np.isfinite(run.states[1:]).all(axis=1)].T).any())
+        )
     return replace(run, inputs=run.inputs.reshape(len(run.costs), m or 0), violation=violation)
 
 

@@ -57,6 +57,7 @@ class PlantWorld:
 
     def __init__(self, model: Model, step: float, random: np.random.Generator) -> None:
         plant, self.model, self.step, self.random = model.plant, model, step, random
+        self.sizes = np.zeros(model.n + 1)
         self.linear = None if plant.lq is None else LinearWorld(plant.lq, step, random)
         self.discount = model.discount_over(step)
         self.horizon = (
@@ -81,7 +82,8 @@ class PlantWorld:
                 return np.append(model.motion.at(x, u), model.discount_over(time) * rate)
 
             cost = 0.0
-            both = integrate(rates, np.append(state, 0.0), self.step)
+            both = integrate(rates, np.append(state, 0.0), self.step, self.sizes)
+            self.sizes = np.maximum(self.sizes, abs(both))
             state, cost = both[:-1], cost + both[-1]
         return state if self.spread is None else state + self.spread @ self.random.normal(size=model.n), u, cost
 
@@ -92,23 +94,29 @@ class PlantWorld:
         return float(self.model.terminal(state[:, None])[0]) if ended else None
 
 
-def integrate(rates: Callable[[float, Floats], Floats], start: Floats, span: float) -> Floats:
-    """LSODA, which suits stiff plants too. A solution that escapes within the span is infinite."""
+def integrate(
+    rates: Callable[[float, Floats], Floats], start: Floats, span: float, sizes: Floats | float = 0.0
+) -> Floats:
+    """LSODA, which suits stiff plants too. A solution that escapes within the span is infinite.
+
+    Errors that are tiny beside the ``sizes`` that components have had do not matter, so rounding is not chased at rest.
+    """
     from scipy.integrate import LSODA
 
-    size = float(abs(start).max())
-    floor = ACCURACY * (float(abs(rates(0.0, start)).max()) * span / 1e3 or size or 1.0)
-    solver = LSODA(rates, 0.0, start, span, rtol=ACCURACY, atol=floor)
-    with warnings.catch_warnings(action="ignore"):
-        for _ in range(MOST_SUBSTEPS):
-            if solver.status != "running" or not abs(solver.y).max() < DIVERGED**0.25 * (1 + size):
-                break
-            solver.step()
-    if solver.status == "finished":
-        return solver.y.copy()
-    if not abs(solver.y).max() <= 1e5 * size:
-        return np.full(len(start), np.inf)
+    sizes = np.maximum(sizes, np.maximum(abs(start), abs(rates(0.0, start)) * span))
+    sizes, size = np.maximum(sizes, 1e-6 * sizes.max() or 1.0), float(abs(start).max())
+    for accuracy in (ACCURACY, 1e4 * ACCURACY):
+        solver = LSODA(rates, 0.0, start, span, rtol=accuracy, atol=accuracy * sizes / 100)
+        with warnings.catch_warnings(action="ignore"):
+            for _ in range(MOST_SUBSTEPS):
+                if solver.status != "running" or not abs(solver.y).max() < DIVERGED**0.25 * (1 + size):
+                    break
+                solver.step()
+        if solver.status == "finished":
+            return solver.y.copy()
+        if not abs(solver.y).max() <= 1e5 * size:
+            return np.full(len(start), np.inf)
     raise ConvergenceError(
-        "The motion could not be integrated over one step: the dynamics may jump back "
-        "and forth there, as friction does at rest. Smooth them, or give them in discrete time."
+        "The motion could not be integrated over one step: the dynamics may jump back and forth there, as friction "
+        "does at rest. Smooth them, or give them in discrete time."
     )

@@ -35,7 +35,7 @@ class Trajectory:
 
     ``cost`` is their discounted total, with any terminal cost. It keeps the problem's sign, so for an MDP with rewards
     it is the reward. ``ended`` says whether the run reached a goal or the horizon, rather than running out of steps.
-    ``violation`` is the most by which a state passed a bound.
+    ``violation`` is the most by which a state passed a bound, and ``collided`` whether one was in an obstacle.
     """
 
     states: Any
@@ -45,9 +45,11 @@ class Trajectory:
     times: Floats
     ended: bool
     violation: float = 0.0
+    collided: bool = False
 
     def __repr__(self) -> str:
         notes = ", ended" * self.ended + f", bounds passed by {self.violation:.3g}" * (self.violation > 0)
+        notes += ", collided" * self.collided
         return f"Trajectory({counted(len(self.costs), 'step')}, total {self.cost:.6g}{notes})"
 
 

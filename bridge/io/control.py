@@ -2,11 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from bridge.continuous.grid.controller import GridController
 from bridge.continuous.mpc.controller import MPC
+from bridge.continuous.paths.solver import PathController
 from bridge.core.arrays import Floats
 from bridge.core.errors import ModelError, NoSolutionError
 from bridge.core.rollout import unwrapped
@@ -14,6 +17,7 @@ from bridge.linear.controllers import LinearController
 from bridge.linear.estimation import LQGController
 from bridge.linear.signals import Signals
 
+Planner = MPC | GridController | PathController
 Names = Sequence[str] | None
 
 
@@ -27,13 +31,13 @@ def to_control(controller: Any, *, inputs: Names = None, outputs: Names = None, 
     import control
 
     controller = unwrapped(controller, "controller")
-    if not isinstance(controller, LinearController | LQGController | MPC):
+    if not isinstance(controller, LinearController | LQGController | Planner):
         raise ModelError(
             f"to_control takes one of bridge's solutions or controllers of a plant, but was given {controller!r}. "
             "Wrap a function of your own in control.nlsys."
         )
-    problem = controller.plant if isinstance(controller, MPC) else controller.lq
-    n, m = (controller.n_states, controller.n_inputs) if isinstance(controller, MPC) else controller.lq.B.shape[-2:]
+    problem = controller.plant if isinstance(controller, Planner) else controller.lq
+    n, m = controller.sizes if isinstance(controller, Planner) else controller.lq.B.shape[-2:]
     signals = problem.signals or Signals(_numbered("x", n), _numbered("u", m), _numbered("y", n), np.eye(n))
     if isinstance(controller, LQGController):
         seen, to_state = _measured(controller), None
@@ -56,8 +60,18 @@ def to_control(controller: Any, *, inputs: Names = None, outputs: Names = None, 
     if isinstance(controller, MPC):
         return _planner(controller, to_state, time_of, settings)
     # python-control also asks for the output at the end of a run, where a horizon has no move left.
-    last = np.inf if controller.K.ndim == 2 else problem.horizon - bool(problem.dt)
-    return control.nlsys(None, lambda t, _, y, __: controller(to_state @ y, min(time_of(t), last)), **settings)
+    last = np.inf if problem.horizon is None else problem.horizon - bool(problem.dt)
+    if isinstance(controller, PathController):
+        last = (len(controller.inputs) - 1) * (1 if problem.dt else controller.step)
+
+    def output(t: float, _: Floats, y: Floats, __: object) -> Floats:
+        if y.any():
+            return controller(to_state @ y, min(time_of(t), last))
+        with suppress(NoSolutionError), warnings.catch_warnings(action="ignore"):  # zeros may be a mere placeholder
+            return controller(to_state @ y, min(time_of(t), last))
+        return np.zeros(m)
+
+    return control.nlsys(None, output, **settings)
 
 
 def _planner(mpc: MPC, to_state: Floats, time_of: Callable[[float], float], settings: dict[str, Any]) -> Any:

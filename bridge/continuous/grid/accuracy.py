@@ -5,10 +5,23 @@ import math
 import numpy as np
 
 from bridge.continuous.grid.field import Field
+from bridge.continuous.problem import ControlProblem
 from bridge.core.arrays import Floats
 
-SPOILED = 0.02  # the chance of leaving the box above which a value is not to be trusted
+SPOILED = 0.4  # the weight of leaving the box, above which a value is not to be trusted
+NOISY_EXIT, LATE_EXIT = 0.05, 0.02  # the chance and the discount at which leaving has that weight
 LEAST_ORDER = 0.5
+
+
+def exit_weighting(plant: ControlProblem, discount: float) -> tuple[float, float]:
+    """The weight of leaving the box, and the discount of that weight.
+
+    Interpolation spreads a sure path evenly, so it is taken to leave where about half of it does. With real noise, a
+    small chance counts.
+    """
+    if plant.noise is not None and plant.noise.any():
+        return SPOILED / NOISY_EXIT, discount
+    return 1.0, discount ** math.log(SPOILED, LATE_EXIT)
 
 
 def estimate_error(fields: list[Field], ratios: list[float], exits: Floats, most_order: float) -> tuple[Floats, float]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bridge.continuous.grid.accuracy import exit_weighting
 from bridge.continuous.grid.field import Field, chance_field
 from bridge.continuous.grid.level import Level
 from bridge.continuous.grid.stationary import FINEST, risks
@@ -12,7 +13,7 @@ from bridge.core.iteration import backward_recursion
 
 
 class Slice(NamedTuple):
-    """One time's value, infinite where there is none, and the chances of failing and of leaving the box."""
+    """One time's value, infinite where there is none, and the chance of failing and weight of leaving the box."""
 
     value: Floats
     risk: Floats
@@ -43,9 +44,10 @@ class SliceOperator:
             if later.risk.any() or chunk.moves.cost.max() == np.inf:
                 now.risk[chunk.nodes] = risks(level, chunk, failing, 1.0, 0.0).min(axis=1)
         now.risk[now.value == np.inf] = 1
+        weight, slower = exit_weighting(level.model.plant, scheme.discount)
         choices = level.policy_choices(inputs, now.value < np.inf)
         table = level.tabulate(
-            leaving, choices, 1, lambda _, __, expected, exits: exits + scheme.discount * expected, True
+            leaving, choices, 1, lambda _, __, expected, exits: weight * exits + slower * expected, True
         )
         now.exits[:] = -table.reward[:-1]
         size = max(float(abs(field.value).max()), float(abs(now.value).max(where=now.value < np.inf, initial=0)))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from bridge.continuous.bounds import Box
 from bridge.continuous.calling import describe_point
 from bridge.continuous.grid.accuracy import SPOILED
-from bridge.continuous.grid.controller import GridController
+from bridge.continuous.grid.controller import SAFE, GridController
 from bridge.continuous.grid.field import chance_field
 from bridge.continuous.grid.grid import Grid
 from bridge.continuous.grid.horizon import Slice
@@ -109,13 +109,15 @@ class GridSolution:
         return np.array(slopes).T[0] if is_one else np.array(slopes).T
 
     def error_at(self, x: ArrayLike) -> Any:
-        """The estimated discretisation error of the value at time 0. It is infinite at a spoiled state."""
+        """The estimated discretisation error of the value at time 0.
+
+        It is infinite at a spoiled state, and at one that may not be feasible.
+        """
         points, is_one = self._read(x, None)
         error = np.full(points.shape[1], np.inf)
         if np.isfinite(self.node_errors).all():
-            error = np.where(
-                self.timeline.spoils(points, 0), error, chance_field(self.grid, self.node_errors).at(points)
-            )
+            is_edgy = self.timeline.spoils(points, 0) | (self.timeline.fields(0)[0].at(points, SAFE) == np.inf)
+            error = np.where(is_edgy, error, chance_field(self.grid, self.node_errors).at(points))
         return float(error[0]) if is_one else error
 
     def is_spoiled(self, x: ArrayLike, t: float = 0) -> Any:

@@ -130,7 +130,7 @@ def _solve_level(design: Design, level: Level, coarser: Answer | None, solve: Ta
         tolerance = level.monitor.settings.tol or RELATIVE_TOLERANCE * float(abs(field.value).max()) or 1e-300
         value, bound, _ = solve(last.table, operator.discount, np.append(field.value, 0), tolerance)
         field = Field(grid, value[:-1], field.risk)
-        exits = find_exits(level, field, last.inputs, solve, operator.discount)
+        exits = find_exits(level, field, last.inputs, solve, leak)
     now = Slice(np.where(field.alive, field.value, np.inf), field.risk, exits)
     return Answer(grid, field, [now], last.inputs, last.change, bound, scheme.step, level.lattice.counts)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bridge.continuous.grid.accuracy import exit_weighting
 from bridge.continuous.grid.field import Field, chance_field
 from bridge.continuous.grid.kernels import DOOMED
 from bridge.continuous.grid.level import Choice, Chunk, Level, side_by_side
@@ -137,12 +138,13 @@ def risks(level: Level, chunk: Chunk, field: Field, discount: float, rent: float
     return field.back_up(targets, origins, price, level.scheme.outcomes, discount, np.inf)
 
 
-def find_exits(level: Level, field: Field, inputs: Floats, solve: TableSolver, discount: float) -> Floats:
-    """The discounted chance that the policy leaves the box."""
-    table = level.tabulate(field, level.policy_choices(inputs, field.alive), 1, lambda *given: given[-1], True)
+def find_exits(level: Level, field: Field, inputs: Floats, solve: TableSolver, leak: float) -> Floats:
+    """The weight with which the policy leaves the box."""
+    weight, slower = exit_weighting(level.model.plant, level.scheme.discount)
+    table = level.tabulate(field, level.policy_choices(inputs, field.alive), 1, lambda *given: weight * given[-1], True)
     if not table.reward.any():
         return np.zeros(level.grid.size)
-    return solve(table, discount, np.zeros(table.n_states), RISK_TOLERANCE)[0][:-1].clip(0, 1)
+    return solve(table, min(slower, 1 - leak), np.zeros(table.n_states), 10 * RISK_TOLERANCE)[0][:-1].clip(0)
 
 
 def solve_rounds(operator: RoundOperator, risk: Floats) -> Round:

@@ -135,6 +135,10 @@ class MPC:
         state = read_vector(start[-self.n_states :], "x", self.n_states)
         return self._nonlinear.plan(state, start[: self.n_inputs] if self.needs_previous else None)
 
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return self.n_states, self.n_inputs
+
     def __reduce__(self) -> tuple[Any, ...]:
         """The solvers' workspaces cannot be pickled, so they are built again."""
         return partial(MPC, **self._options), (self.plant, self.horizon, None if self.plant.dt else self.step)

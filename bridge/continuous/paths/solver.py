@@ -36,6 +36,10 @@ class PathController:
     gains: Floats
     bounds: Box
 
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return self.states.shape[1], self.inputs.shape[1]
+
     def __call__(self, x: ArrayLike, t: float = 0) -> Floats:
         index = t if self.plant.dt else np.floor(as_number(t, "t") / self.step + 1e-6)
         error = read_vector(x, "x", self.states.shape[1]) - at_time(self.states[:-1], index)
