@@ -18,6 +18,7 @@ bench: .venv/group-peers
 	$(BIN)/python benchmarks/discounted.py
 	$(BIN)/python benchmarks/criteria.py
 	$(BIN)/python benchmarks/linear.py
+	$(BIN)/python benchmarks/plants.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -34,7 +34,7 @@ def simulate(
     start
         The first state. For an MDP it is a label, and by default is drawn from ``initial``.
     steps
-        By default the horizon or, if there is none, 200.
+        By default the horizon or, if there is none, 200; or with a goal in continuous time, 5,000.
     seed
         The same seed gives any controller the same noise.
     step

@@ -24,6 +24,7 @@ class Batched:
     def __init__(self, function: Callable[..., Any], name: str, size: int) -> None:
         self.function, self.name, self.size = function, name, size
         self._way: Callable[..., Floats] | None = None
+        self._large_calls = 0
 
     def at(self, *point: Floats) -> Floats:
         result = self._single(*point)
@@ -39,11 +40,13 @@ class Batched:
 
     def unchecked(self, *points: Floats) -> Floats:
         """The result may hold NaN. Call it with NumPy's floating-point warnings off."""
-        count = points[0].shape[1]
+        if not (count := points[0].shape[1]):
+            return np.empty((self.size, 0))
         if self._way is not None:
             try:
                 result = self._way(*points)
-                if count < RECHECKED or self._agrees(result, points, 2):
+                self._large_calls += count >= RECHECKED
+                if count < RECHECKED or self._large_calls % 8 != 1 or self._agrees(result, points, 2):
                     return result
             except BridgeError:
                 raise

@@ -19,7 +19,7 @@ from bridge.linear.lq import LQ
 from bridge.linear.reading import read_duration, read_vector
 
 FINE = 0.05  # the default step, in the fastest time constant
-MOST_DEFAULT_STEPS = 100_000
+STEPS_TO_GOAL, MOST_DEFAULT_STEPS = 5000, 100_000
 
 
 def simulate_plant(
@@ -40,7 +40,8 @@ def simulate_plant(
     period = _period(problem, model, controller, x, steps, step)
     world = LinearWorld(lq, period, random) if model is None and lq else PlantWorld(model, period, random)  # type: ignore[arg-type]
     if steps is None:
-        steps = USUAL_STEPS if problem.horizon is None else round(problem.horizon / (1 if problem.dt else period))
+        usual = STEPS_TO_GOAL if not problem.dt and getattr(problem, "goal", None) else USUAL_STEPS
+        steps = usual if problem.horizon is None else round(problem.horizon / (1 if problem.dt else period))
     agent = as_agent(controller, problem, None if problem.dt else period, memory, random.spawn(1)[0])
     with np.errstate(over="ignore"):
         run = roll_out(world, agent, x, steps, period)

@@ -11,6 +11,7 @@ from bridge.continuous.calling import describe_point
 from bridge.continuous.grid import kernels
 from bridge.continuous.grid.accuracy import SPOILED
 from bridge.continuous.grid.field import MOST_RISK, NO_ORIGINS, Field, chance_field
+from bridge.continuous.grid.goals import Goal
 from bridge.continuous.grid.inputs import Lattice
 from bridge.continuous.grid.rest import Rest
 from bridge.continuous.grid.schemes import SemiLagrangian
@@ -38,7 +39,8 @@ class GridController:
         self.step = timeline.step if self.plant.dt or self.plant.goal is None else timeline.step / 8
         least = LEAST_INPUTS[min(model.m, len(LEAST_INPUTS)) - 1]
         self._lattice = Lattice(box, np.maximum(counts, least), self.plant.input_set)
-        self._scheme = SemiLagrangian(model, self.grid, self.step)
+        goal = None if self.plant.goal is None else Goal(model, self.grid, np.empty((model.n, 0)), self.grid.spacing)
+        self._scheme = SemiLagrangian(model, self.grid, self.step, goal)
         self._rests = [rest for rest in rests if rest.regulator is not None and self.plant.input_set is None]
         self._is_free = not self._scheme.is_constrained and not any(each.risk.any() for each in timeline.slices)
         self._is_plain = self._is_free and (self.plant.goal is None or not self.plant.dt)

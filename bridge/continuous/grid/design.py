@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bridge.continuous.bounds import Box
-from bridge.continuous.grid.goals import Halo, goal_points
+from bridge.continuous.grid.goals import Goal, goal_points
 from bridge.continuous.grid.grid import Grid
 from bridge.continuous.grid.inputs import Lattice
 from bridge.continuous.grid.level import MOST_CACHED, Level, stencil_of
@@ -24,7 +24,9 @@ from bridge.linear.reading import read_duration
 
 COARSEST = 24  # points on the longest axis
 CELLS, FAST = 3.0, 0.8  # a step carries the fast states, at this quantile of speed, over so many cells
-GOAL_CELLS = 0.6  # with a goal, times the root of the points: the value has kinks, which fewer steps blur less
+GOAL_CELLS = (
+    0.9  # with a goal and no obstacles, times the root of the points: the value has kinks, which fewer steps blur less
+)
 TURN = 8.0  # over the points: the most that a step may be of the closed loop's time constant
 LEAK = 3e-3  # of a table, while a fast state crosses the box
 USUAL_INPUTS = 11, 7, 5, 3  # on each axis, by the number of axes
@@ -56,8 +58,8 @@ class Design:
         return plant.horizon is None and plant.discount == 1 and not plant.discount_rate
 
     def level(self, grid: Grid, monitor: Monitor) -> Level:
-        halo = None if self.goal is None else Halo.around(self.model, grid, self.goal)
-        scheme = (Upwind if self.upwind else SemiLagrangian)(self.model, grid, self.step_on(grid), halo)
+        goal = None if self.goal is None else Goal(self.model, grid, self.goal, self.grid.spacing)
+        scheme = (Upwind if self.upwind else SemiLagrangian)(self.model, grid, self.step_on(grid), goal)
         x, u = self.samples()
         if not self.upwind:
             scheme.substeps = self.model.enough_substeps(x, u, scheme.step, 3e-3 * grid.spacing, scheme.tidy)
@@ -74,7 +76,7 @@ class Design:
         else:
             points = _typical_points(self.grid)
             step = min(CELLS, max(1, points / 16)) / points / self.speed
-            if plant.goal is None and not self.blurs:
+            if (plant.goal is None or plant.obstacles is not None) and not self.blurs:
                 step = max(min(step, TURN / points / (self.rate or 1e-300)), step / 10)
                 step = coarseness * min(step, TURN / max(points, 40) / (self.growth or 1e-300))
             else:

@@ -1,14 +1,15 @@
-"""Goals that are too thin for a grid to see.
+"""Goals on a grid.
 
-Interpolation would never land a path on such a goal, and the value would converge only as the root of the spacing. So
-a path counts as arriving once it is about a cell away, and pays for the rest of the way at its present speed.
+Interpolation would never land a path on one that is thinner than a cell, and the value would converge only as the
+root of the spacing. So a path counts as arriving once it is about a cell away, and pays for the rest of the way at its
+present speed.
 """
 
 import numpy as np
 
 from bridge.continuous.grid.grid import Grid
 from bridge.continuous.model import Model
-from bridge.core.arrays import Floats
+from bridge.core.arrays import Flags, Floats
 
 REACH = 1.25  # cells
 MOST_PROBES = 2_000_000
@@ -24,27 +25,37 @@ def goal_points(model: Model, grid: Grid) -> Floats:
         grid = Grid(grid.lower, grid.upper, 2 * np.array(grid.shape) - ~grid.wraps, grid.periodic)
 
 
-class Halo:
-    """The surroundings of a thin goal's points."""
+class Goal:
+    """Where a goal lies on one level, given some of its points and the ``spacing`` at which they were found.
 
-    def __init__(self, grid: Grid, points: Floats) -> None:
+    It is thick if it reaches a cell along every axis from one of them.
+    """
+
+    def __init__(self, model: Model, grid: Grid, points: Floats, spacing: Floats) -> None:
         from scipy.spatial import KDTree
 
-        self.grid, cells = grid, grid.in_cells(points)
-        self._tree, reach = KDTree(cells.T), REACH * grid.spacing
-        self._lower, self._upper = (points.min(axis=1) - reach)[:, None], (points.max(axis=1) + reach)[:, None]
-
-    @classmethod
-    def around(cls, model: Model, grid: Grid, points: Floats) -> "Halo | None":
-        """None if the goal is thick: if it reaches a cell along every axis from one of its points."""
-        chosen = points[:, :: points.shape[1] // 5000 + 1]
+        self.model, self.grid, chosen = model, grid, points[:, :: points.shape[1] // 5000 + 1]
         nudges = np.vstack([np.diag(grid.spacing), -np.diag(grid.spacing)]) * (1 - 1e-9)
-        inner = np.all([model.in_goal(grid.wrapped(chosen + nudge[:, None])) for nudge in nudges], axis=0)
-        return None if inner.any() or not points.size else cls(grid, points)
+        is_thick = np.all([model.in_goal(grid.wrapped(chosen + nudge[:, None])) for nudge in nudges], axis=0).any()
+        self._tree = None if is_thick or not points.size else KDTree(grid.in_cells(points).T)
+        reach = 2 * spacing + (0 if self._tree is None else REACH * grid.spacing)
+        lower, upper = points.min(axis=1, initial=np.inf) - reach, points.max(axis=1, initial=-np.inf) + reach
+        self._lower = np.where(grid.wraps | (lower <= grid.lower) | (lower == np.inf), -np.inf, lower)[:, None]
+        self._upper = np.where(grid.wraps | (upper >= grid.upper) | (upper == -np.inf), np.inf, upper)[:, None]
 
-    def distance(self, x: Floats) -> Floats:
-        """In cells. It is infinite beyond the halo."""
-        distance, near = np.full(x.shape[1], np.inf), ((self._lower <= x) & (x <= self._upper)).all(axis=0)
-        if near.any():
+    def may_meet(self, least: Floats, most: Floats) -> Flags:
+        """For boxes, given by columns of their corners."""
+        return np.logical_and.reduce((self._lower <= most) & (least <= self._upper))
+
+    def holds(self, x: Floats) -> Flags:
+        return self.model.in_goal(x) if self._tree is None else self.model.in_goal(x) | (self._distance(x) < np.inf)
+
+    def cells_left(self, x: Floats) -> Floats | float:
+        """From points that it `holds` to the goal itself."""
+        return 0.0 if self._tree is None else np.where(self.model.in_goal(x), 0, self._distance(x).clip(max=2))
+
+    def _distance(self, x: Floats) -> Floats:
+        distance, near = np.full(x.shape[1], np.inf), self.may_meet(x, x)
+        if self._tree is not None and near.any():
             distance[near] = self._tree.query(self.grid.in_cells(x[:, near]).T, distance_upper_bound=REACH)[0]
         return distance

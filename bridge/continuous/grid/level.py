@@ -18,6 +18,7 @@ from bridge.finite.table import Table
 CHUNK = 1 << 20  # pairs at a time
 MOST_CACHED = 160_000_000  # numbers, for the moves of a whole level. Beyond that each backup calls the plant again
 WHOLE_TABLE = 1_500_000  # entries, up to which a table has every input
+WALL_SAMPLES = np.arange(1, 9) / 8  # along an edge
 MOST_MULTILINEAR = 2  # axes. Above, stencils are simplices
 
 
@@ -131,8 +132,17 @@ class Level:
             inside, fixed[inside] = rest.near(self.grid, x)
         if (arrived := model.in_goal(x)).any():
             fixed[arrived] = model.terminal(x[:, arrived])
-        fixed[model.in_obstacle(x)] = np.inf
+        if model.plant.obstacles is not None:
+            fixed[self._walled(x)] = np.inf
         return Chunk(slice(first, last), x, _ended(moves, fixed))
+
+    def _walled(self, x: Floats) -> Flags:
+        """The nodes in an obstacle, and those just before one that is so thin that a stencil would span it."""
+        walled = self.model.in_obstacle(x)
+        for edge in () if self.model.plant.dt else np.diag(self.grid.spacing)[:, :, None]:
+            *between, beyond = (self.model.in_obstacle(self.grid.wrapped(x + share * edge)) for share in WALL_SAMPLES)
+            walled |= np.any(between, axis=0) & ~beyond
+        return walled
 
 
 def stencil_of(scheme: SemiLagrangian) -> tuple[bool, int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bridge.continuous.calling import describe_point
 from bridge.continuous.grid.field import MOST_RISK, NO_ORIGINS, Field
-from bridge.continuous.grid.goals import Halo
+from bridge.continuous.grid.goals import Goal
 from bridge.continuous.grid.grid import Grid
 from bridge.continuous.grid.kernels import SNAP
 from bridge.continuous.model import Model, Step
@@ -15,7 +15,7 @@ from bridge.core.arrays import Flags, Floats, first_true
 from bridge.core.errors import ModelError
 from bridge.linear.stage import square_root
 
-MOST_SAMPLES, BISECTIONS = 16, 7  # along a step, in search of the goal and obstacles
+MOST_SAMPLES, BISECTIONS = 32, 6  # along a step, in search of the goal and obstacles
 BATCH = 16_384  # points that stay in the cache while NumPy works on them
 
 
@@ -40,8 +40,8 @@ class SemiLagrangian:
 
     curved = True
 
-    def __init__(self, model: Model, grid: Grid, step: float, halo: Halo | None = None) -> None:
-        self.model, self.grid, self.step, self.halo, self.substeps = model, grid, step, halo, 1
+    def __init__(self, model: Model, grid: Grid, step: float, goal: Goal | None = None) -> None:
+        self.model, self.grid, self.step, self.goal, self.substeps = model, grid, step, goal, 1
         self.discount, self.outcomes = self._discount(), self._outcomes()
         spread = 0.0 if not self.curved else abs(self.outcomes[:, :-1]).max(axis=0) * grid.spacing
         slack = SNAP * grid.spacing - spread
@@ -108,15 +108,16 @@ class SemiLagrangian:
         arrived = np.zeros(len(cost), bool)
         if plant.goal is not None or plant.obstacles is not None:
             ends = np.where(barred, x, ends)
-            share, crashed = self._first_contact(x, step._replace(states=ends))
-            barred, arrived = barred | crashed, share <= 1
-            if arrived.any():
-                entry = self._along(
-                    x[:, arrived], Step(ends[:, arrived], cost, step.velocity[:, arrived]), share[arrived]
+            share = self._arrival(x, step := step._replace(states=ends))
+            barred, arrived = barred | self._crashes(x, step, share), share <= 1
+            if self.goal is not None and arrived.any():
+                entry, delay = (
+                    self._along(x[:, arrived], _part(step, arrived), share[arrived]),
+                    self.discount ** share[arrived],
                 )
-                delay = self.discount ** share[arrived]
+                cells = np.linalg.norm((ends - x)[:, arrived] / self.grid.spacing[:, None], axis=0)
+                paid = share[arrived] + (0 if plant.dt else self.goal.cells_left(entry) / np.maximum(cells, 1e-9))
                 cost = cost.copy()
-                paid = share[arrived] + self._share_left(entry, ends[:, arrived] - x[:, arrived])
                 cost[arrived] = paid * cost[arrived] + delay * self.model.terminal(entry)
                 ends[:, arrived] = entry
         if self.is_constrained:
@@ -125,33 +126,35 @@ class SemiLagrangian:
             return np.where(barred | arrived, np.nan, ends), np.where(barred, np.inf, cost)
         return ends, cost
 
-    def _first_contact(self, x: Floats, step: Step) -> tuple[Floats, Flags]:
-        """The share of each step at which the goal is entered, or infinity; and whether an obstacle comes first."""
-        model, share, crashed = self.model, np.full(x.shape[1], np.inf), np.zeros(x.shape[1], bool)
-        if model.plant.dt:
-            return np.where((len(self.outcomes) == 1) & self._arrives(self.tidy(step.states)), 1.0, share), crashed
-        cells = (abs(step.states - x) / self.grid.spacing[:, None]).max()
-        samples = int(min(MOST_SAMPLES, 1 + 1.5 * cells))
-        for reached in np.arange(1, samples + 1) / samples:
-            point = self._along(x, step, reached)
-            crashed |= model.in_obstacle(point) & (share > 1)
-            share[self._arrives(point) & (share > 1)] = reached
-        if len(near := np.flatnonzero(share <= 1)):
-            x, step = x[:, near], Step(step.states[:, near], step.cost, step.velocity[:, near])
-            for halving in range(1, BISECTIONS + 1):
-                sooner = share[near] - 0.5**halving / samples
-                share[near] = np.where(self._arrives(self._along(x, step, sooner)), sooner, share[near])
-        return share, crashed
+    def _crashes(self, x: Floats, step: Step, until: Floats) -> Flags:
+        """Whether each step meets an obstacle before the share ``until`` of it."""
+        crashed = np.zeros(x.shape[1], bool)
+        for share in () if self.model.plant.dt or self.model.plant.obstacles is None else self._samples(x, step):
+            crashed |= self.model.in_obstacle(self._along(x, step, share)) & (share <= until)
+        return crashed
 
-    def _arrives(self, x: Floats) -> Flags:
-        return self.model.in_goal(x) if self.halo is None else self.model.in_goal(x) | (self.halo.distance(x) < np.inf)
+    def _arrival(self, x: Floats, step: Step) -> Floats:
+        """The share of each step at which the goal is entered, or infinity."""
+        if self.goal is None:
+            return np.full(x.shape[1], np.inf)
+        shares = np.where(self.goal.holds(self.tidy(step.states)), 1.0, np.inf)
+        if self.model.plant.dt:
+            return shares if len(self.outcomes) == 1 else shares + np.inf
+        corners = np.array([x, x + self.step / 2 * step.velocity, step.states])  # which enclose the parabola
+        if len(near := np.flatnonzero(self.goal.may_meet(corners.min(axis=0), corners.max(axis=0)) | (shares == 1))):
+            x, step, share = x[:, near], _part(step, near), shares[near]
+            for reached in (samples := self._samples(x, step))[-2::-1]:
+                share[self.goal.holds(self._along(x, step, reached))] = reached
+            x, step, near, share = x[:, share <= 1], _part(step, share <= 1), near[share <= 1], share[share <= 1]
+            for halving in range(1, BISECTIONS + 1 if len(near) else 0):
+                sooner = share - 0.5**halving * samples[0]
+                share = np.where(self.goal.holds(self._along(x, step, sooner)), sooner, share)
+            shares[near] = share
+        return shares
 
-    def _share_left(self, entry: Floats, motion: Floats) -> Floats | float:
-        """The steps that it takes from a halo's edge to its goal."""
-        if self.halo is None or self.model.plant.dt:
-            return 0.0
-        left = np.where(self.model.in_goal(entry), 0, self.halo.distance(entry)).clip(max=2)
-        return left / np.maximum(np.linalg.norm(motion / self.grid.spacing[:, None], axis=0), 1e-9)
+    def _samples(self, x: Floats, step: Step) -> Floats:
+        count = int(min(MOST_SAMPLES, 1 + 1.5 * (abs(step.states - x) / self.grid.spacing[:, None]).max()))
+        return np.arange(1.0, count + 1) / count
 
     def _along(self, x: Floats, step: Step, share: Floats | float) -> Floats:
         """The parabola that leaves at the true velocity and ends at the true state."""
@@ -199,3 +202,7 @@ class Upwind(SemiLagrangian):
         jumps = self.jump_rates(self.model, self.grid)
         jumps[:, -1] *= self.step
         return np.vstack([jumps, np.append(np.zeros(self.model.n), 1 - jumps[:, -1].sum())])
+
+
+def _part(step: Step, chosen: Any) -> Step:
+    return Step(step.states[:, chosen], step.cost[chosen], step.velocity[:, chosen])
