@@ -50,7 +50,7 @@ class Rest(NamedTuple):
 
 
 def find_rests(model: Model, grid: Grid, lattice: Lattice, riccati: bool) -> list[Rest]:
-    """Search from the nodes of a coarse grid that are nearest to being steady and free."""
+    """Search from the origin, and from the nodes of a coarse grid that are cheapest, or nearly steady and free."""
     from scipy.ndimage import minimum_filter
 
     if model.plant.noise is not None and model.plant.noise.any():
@@ -71,9 +71,10 @@ def find_rests(model: Model, grid: Grid, lattice: Lattice, riccati: bool) -> lis
     sizes[sizes == 0] = 1
     rests: list[Rest] = []
     cheapest = None
-    for node in starts[np.argsort(least[starts], kind="stable")][:MOST_STARTS]:
-        pair = node * len(lattice) + score[node].argmin()
-        if (found := cheapest_equilibrium(model, np.concatenate([x[:, pair], u[:, pair]]), sizes, box)) is None:
+    nodes = starts[np.argsort(least[starts], kind="stable")][:MOST_STARTS]
+    pairs = [*(nodes * len(lattice) + score[nodes].argmin(axis=1)), np.nanargmin(cost)]
+    for start in [np.zeros(len(sizes)).clip(*box), *(np.concatenate([x[:, pair], u[:, pair]]) for pair in pairs)]:
+        if (found := cheapest_equilibrium(model, start, sizes, box)) is None:
             continue
         cheapest = found if cheapest is None or found[1] < cheapest[1] else cheapest
         rest = Rest(found[0][: model.n], found[0][model.n :], None)
