@@ -6,6 +6,14 @@ from bridge.api.ensembles import evaluate_across
 from bridge.api.simulation import simulate
 from bridge.checks.crosscheck import crosscheck
 from bridge.checks.report import Report
+from bridge.constrained.ascent import dual_ascent, dual_function
+from bridge.constrained.budgets import Budget
+from bridge.constrained.custom import OccupancyProgram
+from bridge.constrained.frontier import Frontier, frontier
+from bridge.constrained.plants import ConstrainedPlant
+from bridge.constrained.problem import ConstrainedMDP
+from bridge.constrained.quadratic import ConstrainedLQ
+from bridge.constrained.results import ConstrainedSolution
 from bridge.continuous.equilibria import linearize
 from bridge.continuous.grid.discretize import GridMDP, discretize
 from bridge.continuous.grid.grid import Grid
@@ -37,11 +45,17 @@ __all__ = [
     "MDP",
     "MPC",
     "BridgeError",
+    "Budget",
+    "ConstrainedLQ",
+    "ConstrainedMDP",
+    "ConstrainedPlant",
+    "ConstrainedSolution",
     "ControlProblem",
     "ConvergenceError",
     "DeviceError",
     "EdgeWarning",
     "Evaluation",
+    "Frontier",
     "Grid",
     "GridMDP",
     "GridSolution",
@@ -49,6 +63,7 @@ __all__ = [
     "LQSolution",
     "ModelError",
     "NoSolutionError",
+    "OccupancyProgram",
     "PathSolution",
     "Plan",
     "Report",
@@ -59,9 +74,12 @@ __all__ = [
     "backup",
     "crosscheck",
     "discretize",
+    "dual_ascent",
+    "dual_function",
     "evaluate",
     "evaluate_across",
     "from_gymnasium",
+    "frontier",
     "greedy",
     "kalman",
     "linearize",

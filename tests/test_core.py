@@ -11,7 +11,16 @@ import bridge
 from bridge.core.iteration import backward_recursion, policy_iteration, value_iteration
 from bridge.core.monitor import Monitor, Settings
 
-LAYERS = [{"core"}, {"finite", "linear"}, {"continuous"}, {"api"}, {"io", "models"}, {"checks"}, {"cli"}]
+LAYERS = [
+    {"core"},
+    {"finite", "linear"},
+    {"continuous"},
+    {"constrained"},
+    {"api"},
+    {"io", "models"},
+    {"checks"},
+    {"cli"},
+]
 
 
 class Step(NamedTuple):

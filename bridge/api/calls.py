@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, overload
 
 from bridge.api.routes import EVALUATORS, SOLVERS, Route, Routes
-from bridge.continuous.problem import ControlProblem, as_plant
+from bridge.continuous.problem import as_plant
 from bridge.core.errors import ModelError
 from bridge.core.monitor import Monitor, Settings
 from bridge.finite.mdp import MDP
@@ -19,9 +19,9 @@ def solve(problem: MDP | RobustMDP, method: str = ..., tol: float | None = ..., 
 @overload
 def solve(problem: LQ, method: str = ..., tol: float | None = ..., **options: Any) -> LQSolution: ...
 @overload
-def solve(problem: ControlProblem, method: str = ..., tol: float | None = ..., **options: Any) -> Any: ...
+def solve(problem: Any, method: str = ..., tol: float | None = ..., **options: Any) -> Any: ...
 def solve(
-    problem: MDP | RobustMDP | LQ | ControlProblem,
+    problem: Any,
     method: str = "auto",
     tol: float | None = None,
     *,

@@ -4,6 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from bridge.constrained.plants import ConstrainedPlant, solve_budgeted
+from bridge.constrained.problem import ConstrainedMDP
+from bridge.constrained.quadratic import ConstrainedLQ, solve_moments, solve_quadratic
+from bridge.constrained.solvers import solve_by_prices, solve_by_program
 from bridge.continuous.grid.solver import solve_on_grid
 from bridge.continuous.paths.solver import solve_path
 from bridge.continuous.problem import ControlProblem
@@ -105,6 +109,20 @@ SOLVERS: Routes = {
         "semi-lagrangian": _route(solve_on_grid, None, _GRID),
         "upwind": Route(partial(solve_on_grid, None, upwind=True), _GRID),
         **_PATHS,
+    },
+    **{
+        (ConstrainedMDP, criterion): {
+            "lagrangian": Route(solve_by_prices, gpu=criterion == "discounted"),
+            "lp": _route(solve_by_program, False, ()),
+            "dual-lp": _route(solve_by_program, True, ()),
+        }
+        for criterion in ("discounted", "total-reward", "average-reward", "finite-horizon")
+    },
+    (ConstrainedLQ, "infinite-horizon"): {"lagrangian": Route(solve_quadratic), "sdp": Route(solve_moments)},
+    (ConstrainedLQ, "finite-horizon"): {"lagrangian": Route(solve_quadratic)},
+    **{
+        (ConstrainedPlant, criterion): {"lagrangian": Route(solve_budgeted, (*_GRID, "runs"))}
+        for criterion in ("infinite-horizon", "finite-horizon")
     },
 }
 

@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from bridge.constrained.plants import ConstrainedPlant
+from bridge.constrained.problem import ConstrainedMDP
+from bridge.constrained.quadratic import ConstrainedLQ
 from bridge.continuous.problem import ControlProblem
 from bridge.continuous.simulation import simulate_plant
 from bridge.core.arrays import as_count
@@ -13,9 +16,11 @@ from bridge.finite.mdp import MDP
 from bridge.finite.simulation import simulate_table
 from bridge.linear.lq import LQ
 
+BUDGETED = (ConstrainedMDP, "mdp"), (ConstrainedLQ, "lq"), (ConstrainedPlant, "plant")
+
 
 def simulate(
-    problem: MDP | LQ | ControlProblem,
+    problem: Any,
     controller: Any,
     start: Any = None,
     steps: int | None = None,
@@ -43,6 +48,7 @@ def simulate(
     memory
         What the controller starts with: a rate-limited MPC's previous input, a filter's estimate or a system's state.
     """
+    problem = next((getattr(problem, name) for kind, name in BUDGETED if isinstance(problem, kind)), problem)
     steps = None if steps is None else as_count(steps, "steps")
     random = np.random.default_rng(
         seed if seed is None or isinstance(seed, np.random.Generator) else as_count(seed, "seed")

@@ -1,7 +1,7 @@
 """Any controller of a plant as an agent for the core's rollout. An agent holds the memory of one run."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,10 +22,17 @@ from bridge.linear.signals import is_system
 from bridge.linear.stage import square_root
 
 
+class Lottery(NamedTuple):
+    """One of some controllers, drawn once at the start of each run. `simulate` draws it with its seed."""
+
+    controllers: list[Any]
+    chances: Floats
+
+
 def as_controller(given: Any, lq: LQ | None, n: int, m: int) -> Any:
     """A solution stands for its controller, and a matrix K for ``u = -Kx``, about any references."""
     given = unwrapped(given, "controller")
-    if callable(given) or isinstance(given, LQGController):
+    if callable(given) or isinstance(given, LQGController | Lottery):
         return given
     if lq is not None:
         return LinearController(lq, *read_law(lq, given))

@@ -1,6 +1,7 @@
 """The control problem of any plant."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -134,6 +135,34 @@ class ControlProblem(Frozen):
         plant._set(signals=lq.signals, lq=plant.lq and plant.lq.replace(signals=lq.signals, **terms))
         return plant
 
+    def replace(self, **changes: Any) -> "ControlProblem":
+        """A problem like this one, with some of the constructor's arguments changed."""
+        names = (
+            "dynamics",
+            "cost",
+            "dt",
+            "state_bounds",
+            "noise",
+            "horizon",
+            "terminal",
+            "goal",
+            "obstacles",
+            "input_set",
+        )
+        kept = {name: getattr(self, name) for name in (*names, "n_states", "n_inputs", "discount")}
+        kept |= {
+            "discount_rate": self.discount_rate or None,
+            "input_bounds": self.input_bounds if self.input_set is None else None,
+        }
+        if self.lq is not None and self.lq.is_affine and self.terminal is not None:
+            kept["terminal"] = partial(_about, self.lq.term("reference"), self.terminal)
+        plant = ControlProblem(**kept | changes)
+        if "dynamics" not in changes:
+            plant._set(signals=self.signals)
+        if plant.lq is not None and self.lq is not None and self.lq.is_affine:  # the functions have the affine terms
+            plant._set(lq=None)
+        return plant
+
     @property
     def criterion(self) -> str:
         return "infinite-horizon" if self.horizon is None else "finite-horizon"
@@ -150,6 +179,10 @@ def as_plant(problem: Any, user: str) -> ControlProblem:
             f"{user} takes a bridge.ControlProblem or bridge.LQ, but was given a {type(problem).__name__}."
         )
     return ControlProblem.from_lq(problem) if isinstance(problem, LQ) else problem
+
+
+def _about(centre: Floats, form: Floats, x: Any) -> Any:
+    return (x - centre) @ form @ (x - centre)
 
 
 def _read_dynamics(given: Any, dt: Any) -> tuple[Any, Any, Signals | None]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bridge.continuous.agents import as_agent, as_controller, own_step
+from bridge.continuous.agents import Lottery, as_agent, as_controller, own_step
 from bridge.continuous.model import Model
 from bridge.continuous.problem import ControlProblem
 from bridge.continuous.worlds import LinearWorld, PlantWorld
@@ -37,6 +37,8 @@ def simulate_plant(
     model = None if isinstance(problem, LQ) else Model(problem, x)
     lq, m = (problem, problem.n_inputs) if isinstance(problem, LQ) else (problem.lq, model and model.m)
     controller = as_controller(controller, lq, len(x), m or 0)
+    if isinstance(controller, Lottery):
+        controller = controller.controllers[random.spawn(1)[0].choice(len(controller.chances), p=controller.chances)]
     period = _period(problem, model, controller, x, steps, step)
     world = LinearWorld(lq, period, random) if model is None and lq else PlantWorld(model, period, random)  # type: ignore[arg-type]
     if steps is None:

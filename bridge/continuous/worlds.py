@@ -30,10 +30,15 @@ class LinearWorld:
 
     def advance(self, state: Floats, chosen: Any, step: int) -> tuple[Floats, Floats, float]:
         u = read_vector(chosen, "The controller's input", self.lq.n_inputs)
-        dynamics, cost, centre, following, spread = self._terms(step if self.lq.periods else 0)
-        both = np.concatenate([state, [1.0] * self.lq.is_affine, u]) - centre
-        state = dynamics @ both + following
-        return state if spread is None else state + spread @ self.random.normal(size=len(state)), u, both @ cost @ both
+        following, cost = self.expected(state[:, None], u[:, None], step)
+        spread = self._terms(step if self.lq.periods else 0)[-1]
+        return following[:, 0] + (0 if spread is None else spread @ self.random.normal(size=len(state))), u, cost[0]
+
+    def expected(self, x: Floats, u: Floats, step: int) -> tuple[Floats, Floats]:
+        """The next states before noise, and the costs, of columns."""
+        dynamics, cost, centre, following, _ = self._terms(step if self.lq.periods else 0)
+        both = np.concatenate([x, np.ones((int(self.lq.is_affine), x.shape[1])), u]) - centre[:, None]
+        return dynamics @ both + following[:, None], (both * (cost @ both)).sum(axis=0)
 
     def final_cost(self, state: Floats, step: int) -> float | None:
         if not abs(state).max() < DIVERGED:

@@ -22,7 +22,7 @@ class World(Protocol):
     def discount(self) -> float:
         """The factor for each step."""
 
-    def advance(self, state: Any, chosen: Any, step: int) -> tuple[Any, Any, float]:
+    def advance(self, state: Any, chosen: Any, step: int) -> tuple[Any, Any, Any]:
         """The next state, the input that was applied, and the step's cost."""
 
     def final_cost(self, state: Any, step: int) -> float | None:

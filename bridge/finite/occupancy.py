@@ -20,7 +20,7 @@ from bridge.finite.selection import Selection
 from bridge.finite.table import Table
 from bridge.finite.undiscounted.visits import visits_and_limit
 
-ACCURACY = 1e-11  # of the total
+ACCURACY = 1e-12  # of the total
 MOST_ROUNDS = 100
 
 
@@ -39,7 +39,7 @@ def occupancy(mdp: MDP, policy: Any, *, initial: Any = None, per_pair: bool = Fa
     chain = follow(mdp.table, chosen := read_policy(mdp, policy))
     with Monitor("occupancy", Settings()) as monitor:
         if mdp.discount < 1:
-            visits = _state_visits(chain.rows, mdp.discount, start, monitor)
+            visits = discounted_visits(chain.rows, mdp.discount, start, monitor)
         else:
             visits = visits_and_limit(chain, start, monitor)[mdp.criterion == "average-reward"]
     return _laid_out(mdp, visits @ chosen, per_pair)
@@ -76,13 +76,15 @@ def _laid_out(mdp: MDP, visits: Floats, per_pair: bool) -> Floats:
     return visits if per_pair else mdp.spread(visits, 0.0)
 
 
-def _state_visits(rows: Rows, discount: float, start: Floats, monitor: Monitor) -> Floats:
+def discounted_visits(
+    rows: Rows, discount: float, start: Floats, monitor: Monitor, guess: Floats | None = None
+) -> Floats:
     """Solve x = start + discount P'x. The residual's absolute sum bounds the error as a share of the total."""
     size = rows.n_rows
     inflow = rows.matrix(size).T.tocsr()
     solver, everyone = Escalation(Selection(Rows.of(inflow)), discount, monitor), np.arange(size, dtype=np.uint32)
     terms = np.diff(inflow.indptr) + np.diff(rows.indptr).max() + 8
-    visits = start / (1 - discount)
+    visits = start / (1 - discount) if guess is None else guess
     for _ in range(MOST_ROUNDS):
         residual = start + discount * (inflow @ visits) - visits
         error, span = float(abs(residual).sum()), float(np.ptp(residual))

@@ -1,5 +1,8 @@
 """The primal and the dual linear program of an MDP, in cvxpy."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -26,17 +29,34 @@ def solve_program(table: Table, discount: float, monitor: Monitor, *, dual: bool
     """
     flow, reward, scale = _coefficients(table, discount, average)
     weights = np.append(np.zeros(table.n_states), 1) if average else np.ones(table.n_states)
+    status, value = run_attempts(monitor, flow.nnz, _run_program, dual, flow, reward, weights)
+    if value is None:
+        monitor.fail(f"HiGHS ended with the status {status!r}", "The program is too ill-conditioned: use method='pi'.")
+    return scale * value[: table.n_states]
+
+
+def run_attempts(monitor: Monitor, entries: int, run: Callable[..., tuple[str, Any]], *program: Any) -> tuple[str, Any]:
+    """Call ``run(*program, options, seconds)`` with one set of options after another, until it has an answer."""
     for attempt in ATTEMPTS:
-        program = dual, flow, reward, weights, attempt
-        status, value = "user_limit", None
-        if flow.nnz <= MOST_BRIEF_ENTRIES:
-            status, value = _run_highs(*program, min(BRIEF_SECONDS, monitor.seconds_left))
+        status, found = "user_limit", None
+        if entries <= MOST_BRIEF_ENTRIES:
+            status, found = run(*program, attempt, min(BRIEF_SECONDS, monitor.seconds_left))
         if status == "user_limit":
             monitor.enforce_time_limit()
-            status, value = in_child_process(monitor, _run_highs, *program, np.inf)
-        if value is not None:
-            return scale * value[: table.n_states]
-    monitor.fail(f"HiGHS ended with the status {status!r}", "The program is too ill-conditioned: use method='pi'.")
+            status, found = in_child_process(monitor, run, *program, attempt, np.inf)
+        if found is not None:
+            break
+    return status, found
+
+
+def run_highs(problem: Any, attempt: dict[str, str], seconds: float) -> str:
+    """Return cvxpy's status. `Problem.solve` would warn about, or raise on, some that the caller handles."""
+    data, chain, inverse = problem.get_problem_data("HIGHS")
+    options = {"highs_options": HIGHS_OPTIONS | attempt | {"time_limit": seconds}}
+    solution = chain.invert(chain.solve_via_data(problem, data, solver_opts=options), inverse)
+    if solution.status == "optimal":
+        problem.unpack(solution)
+    return solution.status
 
 
 def _coefficients(table: Table, discount: float, average: bool) -> tuple[sparse.csr_array, Floats, float]:
@@ -62,7 +82,7 @@ def _coefficients(table: Table, discount: float, average: bool) -> tuple[sparse.
     return flow, reward / scale, scale
 
 
-def _run_highs(
+def _run_program(
     dual: bool, flow: sparse.csr_array, reward: Floats, weights: Floats, attempt: dict[str, str], seconds: float
 ) -> tuple[str, Floats | None]:
     """Return cvxpy's status and, if that is optimal, the values."""
@@ -74,11 +94,6 @@ def _run_highs(
     else:
         value = cp.Variable(len(weights))
         problem = cp.Problem(cp.Minimize(weights @ value), [flow @ value >= reward])
-    # Problem.solve would warn about, or raise on, statuses that are handled here.
-    data, chain, inverse = problem.get_problem_data(cp.HIGHS)
-    options = {"highs_options": HIGHS_OPTIONS | attempt | {"time_limit": seconds}}
-    solution = chain.invert(chain.solve_via_data(problem, data, solver_opts=options), inverse)
-    if solution.status != cp.OPTIMAL:
-        return solution.status, None
-    problem.unpack(solution)
-    return solution.status, np.reshape(balance.dual_value if dual else value.value, -1)
+    if (status := run_highs(problem, attempt, seconds)) != cp.OPTIMAL:
+        return status, None
+    return status, np.reshape(balance.dual_value if dual else value.value, -1)

@@ -1,6 +1,6 @@
 """A validated model in the form that solvers work on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -70,6 +70,14 @@ class Table:
         """The table in which each state has only the given pair."""
         first_pair = np.arange(self.n_states + 1, dtype=np.uint32)
         return Table(first_pair, self.select(pairs), self.reward[pairs], self.width, self.reward_error)
+
+    def with_reward(self, reward: Floats, reward_error: float | None = None) -> "Table":
+        """The same moves with other rewards. What is known of the moves is shared."""
+        other = replace(self, reward=reward, reward_error=self.reward_error if reward_error is None else reward_error)
+        vars(other).update(
+            structure=self.structure, n_transitions=self.n_transitions, spans=self.spans, reach=self.reach
+        )
+        return other
 
     def expectations(self, value: Floats) -> Floats:
         """The expected next value of each pair."""

@@ -1,0 +1,1 @@
+"""Budgets: optimising one expected total while others stay within limits."""

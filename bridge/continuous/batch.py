@@ -1,0 +1,98 @@
+"""Many runs of a plant at once, with common noise."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bridge.continuous.model import Model
+from bridge.continuous.worlds import DIVERGED, LinearWorld
+from bridge.core.arrays import Flags, Floats
+from bridge.core.errors import EdgeWarning
+from bridge.core.rollout import roll_out
+from bridge.linear.reading import whole_steps
+from bridge.linear.stage import square_root
+
+# From columns of states, the step's number and which runs they are: columns of inputs.
+BatchAgent = Callable[[Floats, int, Flags], Floats]
+
+
+class Runs(NamedTuple):
+    """``states`` is (steps + 1, n, k), ``inputs`` (steps, m, k), and ``costs`` and ``active`` (steps, k).
+
+    ``totals`` has any terminal cost, and is infinite for a run that diverged or whose controller gave no input.
+    """
+
+    states: Floats
+    inputs: Floats
+    costs: Floats
+    active: Flags
+    totals: Floats
+    ended: Flags
+    weights: Floats  # the discount at each time
+
+
+class BatchWorld:
+    """A run that has ended or failed stays where it is, at no cost."""
+
+    def __init__(self, model: Model, step: float, count: int, seed: int) -> None:
+        plant, self.model, self.step, self.random = model.plant, model, step, np.random.default_rng(seed)
+        self.discount, self.substeps = model.discount_over(step), 1
+        self.horizon = (
+            plant.horizon if plant.dt or not plant.horizon else whole_steps(plant.horizon, step, "The horizon")
+        )
+        self.linear = None if plant.lq is None else LinearWorld(plant.lq, step, self.random)
+        noise = plant.noise if self.linear is None or plant.noise is None else self.linear.lq.noise
+        self.spread = None if noise is None else square_root(noise * (1 if plant.dt or self.linear else step))
+        self.going, self.failed, self.ending = np.ones(count, bool), np.zeros(count, bool), np.zeros(count)
+        self.history: list[Flags] = []
+
+    def advance(self, state: Floats, chosen: Floats, step: int) -> tuple[Floats, Floats, Floats]:
+        model, going = self.model, self.going
+        inputs, cost, following = np.zeros((model.m, len(going))), np.zeros(len(going)), state.copy()
+        inputs[:, going] = chosen.clip(*(side[:, None] for side in model.inputs))
+        going = going & ~np.isnan(inputs).any(axis=0)
+        x, u = state[:, going], inputs[:, going]
+        if self.linear is not None:
+            following[:, going], cost[going] = self.linear.expected(x, u, step)
+        else:
+            if step % 50 == 0 and x.size:
+                allowed = 1e-7 * np.maximum(abs(x).max(axis=1), 1e-3 * abs(x).max())
+                self.substeps = max(self.substeps, model.enough_substeps(x[:, :64], u[:, :64], self.step, allowed))
+            following[:, going], cost[going], _ = model.step(x, u, self.step, self.substeps)
+        if self.spread is not None:
+            following += going * (self.spread @ self.random.normal(size=state.shape))
+        lost = self.going & ~(going & (abs(following).max(axis=0) < DIVERGED) & (cost < np.inf))
+        self.history.append(self.going)
+        self.failed, self.going, following[:, lost], cost[lost] = (
+            self.failed | lost,
+            self.going & ~lost,
+            state[:, lost],
+            0,
+        )
+        return following, inputs, cost
+
+    def final_cost(self, state: Floats, step: int) -> float | None:
+        ends = self.going & (self.model.in_goal(state) | (step == self.horizon))
+        if ends.any():
+            self.ending[ends] = self.discount**step * self.model.terminal(state[:, ends])
+            self.going = self.going & ~ends
+        return None if self.going.any() else 0.0
+
+
+def run_batch(model: Model, agent: BatchAgent, starts: Floats, steps: int, step: float, seed: int) -> Runs:
+    """``starts`` has a column for each run."""
+    world = BatchWorld(model, step, starts.shape[1], seed)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=EdgeWarning):
+        run = roll_out(world, lambda x, index: agent(x[:, world.going], index, world.going), starts, steps)
+    count, shape = len(run.costs), starts.shape[1:]
+    inputs, costs, active = (
+        run.inputs.reshape(count, model.m, *shape),
+        run.costs.reshape(count, *shape),
+        np.array(world.history, bool),
+    )
+    totals = np.where(world.failed, math.inf, run.cost + world.ending)
+    weights = world.discount ** np.arange(count + 1.0)
+    return Runs(run.states, inputs, costs, active.reshape(count, *shape), totals, ~world.going & ~world.failed, weights)
