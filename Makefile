@@ -19,6 +19,7 @@ bench: .venv/group-peers
 	$(BIN)/python benchmarks/criteria.py
 	$(BIN)/python benchmarks/linear.py
 	$(BIN)/python benchmarks/plants.py
+	$(BIN)/python benchmarks/budgets.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -19,14 +19,13 @@ SIZES = {"small": (1000, 32, 31), "usual": (3000, 55, 54)}
 
 
 def with_budgets(workload, count):
-    """Random costs, each limited to nine tenths of what the unconstrained optimum uses, from a uniform start."""
+    """Random costs, each limited to half way from the optimum's usage to the thriftiest policy's."""
     P, reward, discount = workload
     mdp = bridge.MDP(P, reward, discount=discount, initial=np.full(len(reward), 1 / len(reward)))
-    costs, used = (
-        np.random.default_rng(1).random((count, *reward.shape)),
-        bridge.occupancy(mdp, bridge.solve(mdp).policy),
-    )
-    return mdp, costs, 0.9 * (costs * used).sum(axis=(1, 2))
+    costs = np.random.default_rng(1).random((count, *reward.shape))
+    thrifty = bridge.MDP(P, cost=costs.sum(axis=0), discount=discount)
+    used = sum(bridge.occupancy(mdp, bridge.solve(each).policy) for each in (mdp, thrifty)) / 2
+    return mdp, costs, (costs * used).sum(axis=(1, 2))
 
 
 def ours(mdp, costs, limits):
