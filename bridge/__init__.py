@@ -1,9 +1,11 @@
 """Optimal control and reinforcement learning on one dynamic-programming core."""
 
-from bridge import models
+from bridge import models, plot
 from bridge.api.calls import evaluate, solve
 from bridge.api.ensembles import evaluate_across
 from bridge.api.simulation import simulate
+from bridge.checks.audit import audit
+from bridge.checks.audit_results import Audit, League
 from bridge.checks.crosscheck import crosscheck
 from bridge.checks.report import Report
 from bridge.constrained.ascent import dual_ascent, dual_function
@@ -33,6 +35,7 @@ from bridge.finite.robust import RobustMDP
 from bridge.finite.undiscounted.reachability import reach_probability
 from bridge.io.control import to_control
 from bridge.io.gymnasium import from_gymnasium
+from bridge.learning.gradient import policy_gradient
 from bridge.linear.estimation import kalman, lqg
 from bridge.linear.lq import LQ
 from bridge.linear.results import LQEvaluation, LQSolution
@@ -44,6 +47,7 @@ __all__ = [
     "LQ",
     "MDP",
     "MPC",
+    "Audit",
     "BridgeError",
     "Budget",
     "ConstrainedLQ",
@@ -61,6 +65,7 @@ __all__ = [
     "GridSolution",
     "LQEvaluation",
     "LQSolution",
+    "League",
     "ModelError",
     "NoSolutionError",
     "OccupancyProgram",
@@ -71,6 +76,7 @@ __all__ = [
     "Solution",
     "Trajectory",
     "advantages",
+    "audit",
     "backup",
     "crosscheck",
     "discretize",
@@ -87,6 +93,8 @@ __all__ = [
     "lqg",
     "models",
     "occupancy",
+    "plot",
+    "policy_gradient",
     "q_values",
     "reach_probability",
     "rollout",

@@ -14,10 +14,11 @@ from bridge.core.monitor import Monitor, Settings
 LAYERS = [
     {"core"},
     {"finite", "linear"},
-    {"continuous"},
+    {"continuous", "belief"},
     {"constrained"},
+    {"learning"},
     {"api"},
-    {"io", "models"},
+    {"io", "models", "plot"},
     {"checks"},
     {"cli"},
 ]

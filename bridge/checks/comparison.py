@@ -1,49 +1,100 @@
-"""Running routes, and comparing every pair of their answers."""
+"""Running routes, and gathering their comparisons."""
 
+import warnings
 from collections.abc import Callable, Mapping
-from itertools import combinations
+from functools import partial
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from bridge.checks.report import AGREE, DISAGREE, FAILED, SKIPPED, Row
-from bridge.core.arrays import Floats
-from bridge.core.errors import ConvergenceError, LimitError
+from bridge.api.calls import solve
+from bridge.checks.pages import Drawing
+from bridge.checks.report import AGREE, DISAGREE, FAILED, SKIPPED, Report, Row
+from bridge.core.errors import BridgeError, ConvergenceError, LimitError
+
+T = TypeVar("T")
 
 
-class Answer(NamedTuple):
-    """A route's result, and how far that route says it can be from the truth."""
+class Gap(NamedTuple):
+    """How far apart two routes are, how far they may be, and why."""
 
-    value: Floats
-    error: float
+    gap: Any
+    tolerance: Any
+    basis: str
 
 
 class Skip(Exception):
     """A route does not suit this problem."""
 
 
-Routes = Mapping[str, Callable[[], Answer]]
+class Checks:
+    """Each route is compared with one reference, so a row that goes red alone names the faulty route."""
 
+    def __init__(self, tol: float | None, time_limit: float | None, claim_tol: float) -> None:
+        self.tol, self.time_limit, self.claim_tol = tol, time_limit, claim_tol
+        self.rows: list[Row] = []
+        self.series: dict[str, tuple[list[float], list[float]]] = {}
+        self.drawings: list[Drawing] = []
 
-def compare(routes: Routes, distance: Callable[[Floats, Floats], float], basis: str) -> tuple[Row, ...]:
-    """Two answers agree if they are no further apart than their errors add up to."""
-    answers, seconds, absent = {}, {}, []
-    for name, route in routes.items():
+    def solve(self, problem: Any, method: str = "auto", **options: Any) -> Any:
+        return solve(problem, method, **{"tol": self.tol, "time_limit": self.time_limit} | options)
+
+    def reference(self, name: str, route: Callable[[], T]) -> T | None:
+        """A route that others are compared with. If the problem has no solution, that is raised."""
+        return self._attempt(name, route, (ConvergenceError,))
+
+    def compare(self, name: str, against: str, route: Callable[[], Gap]) -> None:
+        """Of several gaps, the row has the one that is largest beside its tolerance."""
+        started = perf_counter()
+        with warnings.catch_warnings(action="ignore"):  # the reference has given any that matter
+            found = self._attempt(name, route, (BridgeError, np.linalg.LinAlgError))
+        if found is not None:
+            gaps, tolerances = (np.ravel(part) for part in np.broadcast_arrays(*found[:2]))
+            with np.errstate(all="ignore"):
+                worst = int(np.where(gaps == 0, 0, gaps / tolerances).argmax())
+            verdict = AGREE if (gaps <= tolerances).all() else DISAGREE
+            self.rows.append(
+                Row(
+                    name,
+                    against,
+                    verdict,
+                    perf_counter() - started,
+                    found.basis,
+                    float(gaps[worst]),
+                    float(tolerances[worst]),
+                )
+            )
+
+    def judge(self, claims: Mapping[str, Any], against: str, gap_of: Callable[[Any, str, float], Gap]) -> None:
+        """A malformed claim is the caller's error, so it is raised and does not become a row."""
+        for label, claim in claims.items():
+            self.compare(str(label), against, partial(Gap, *gap_of(claim, f"claims[{label!r}]", self.claim_tol)))
+
+    def report(self, problem: Any) -> Report:
+        return Report(repr(problem), tuple(self.rows), self.series, tuple(self.drawings))
+
+    def _attempt(self, name: str, route: Callable[[], T], failures: tuple[type[Exception], ...]) -> T | None:
         started = perf_counter()
         try:
-            answers[name] = route()
+            return route()
         except Skip as reason:
-            absent.append(Row(name, "", SKIPPED, perf_counter() - started, str(reason)))
+            verdict, note = SKIPPED, str(reason)
         except LimitError:
-            absent.append(Row(name, "", SKIPPED, perf_counter() - started, "too slow for time_limit"))
-        except (ConvergenceError, np.linalg.LinAlgError) as error:
-            absent.append(Row(name, "", FAILED, perf_counter() - started, str(error)))
-        seconds[name] = perf_counter() - started
-    rows = []
-    for first, second in combinations(answers, 2):
-        gap = distance(answers[first].value, answers[second].value)
-        tolerance = answers[first].error + answers[second].error
-        verdict = AGREE if gap <= tolerance else DISAGREE
-        rows.append(Row(first, second, verdict, seconds[first] + seconds[second], basis, gap, tolerance))
-    return *rows, *absent
+            verdict, note = SKIPPED, "too slow for its limits"
+        except failures as error:
+            verdict, note = FAILED, str(error)
+        self.rows.append(Row(name, "", verdict, perf_counter() - started, note))
+        return None
+
+
+def apart(first: Any, second: Any) -> Any:
+    """Equal infinities have no gap."""
+    first, second = np.broadcast_arrays(np.asarray(first, float), second)
+    return abs(np.subtract(first, second, out=np.zeros(first.shape), where=first != second))
+
+
+def require_telling(tolerance: Any, size: Any, why: str, share: float = 0.25) -> None:
+    """A check with so wide a tolerance could not fail."""
+    if not np.max(tolerance) <= share * np.max(size):
+        raise Skip(why)

@@ -1,8 +1,10 @@
 """The outcome of a cross-check."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
-from bridge.core.text import duration, text_table
+from bridge.checks.pages import Drawing, Page, Table
+from bridge.core.text import duration
 
 AGREE, DISAGREE, FAILED, SKIPPED = "agree", "DISAGREE", "FAILED", "skipped"
 
@@ -25,11 +27,16 @@ class Row:
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
-    """Rows of comparisons. It is ``ok`` if something was compared, and nothing disagreed or failed."""
+class Report(Page):
+    """Rows of comparisons. It is ``ok`` if something was compared, and nothing disagreed or failed.
+
+    ``series`` holds what some routes measured on the way: for each name, the sizes that were tried and their errors.
+    """
 
     title: str
     rows: tuple[Row, ...]
+    series: dict[str, tuple[list[float], list[float]]] = field(default_factory=dict)
+    drawings: tuple[Drawing, ...] = field(default=(), compare=False)
 
     @property
     def ok(self) -> bool:
@@ -38,7 +45,16 @@ class Report:
     def __bool__(self) -> bool:
         return self.ok  # so that `assert crosscheck(problem)` can fail
 
-    def __repr__(self) -> str:
+    def assert_ok(self) -> None:
+        """Raise an `AssertionError` that shows the report, unless it is ``ok``."""
+        __tracebackhide__ = True  # pytest then points at the user's own line
+        if not self.ok:
+            raise AssertionError(f"\n{self}")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"title": self.title, "ok": self.ok, "rows": list(map(asdict, self.rows)), "series": self.series}
+
+    def _parts(self) -> tuple[str, Table, list[str]]:
         cells = [
             (
                 row.first,
@@ -51,12 +67,23 @@ class Report:
             )
             for row in self.rows
         ]
-        header = "route", "against", "gap", "tolerance", "time", "verdict", "basis"
-        verdicts = [row.verdict for row in self.rows]
+        header, verdicts = (
+            ("route", "against", "gap", "tolerance", "time", "verdict", "basis"),
+            [row.verdict for row in self.rows],
+        )
         counts = ", ".join(f"{verdicts.count(verdict)} {verdict.lower()}" for verdict in dict.fromkeys(verdicts))
         nothing = "" if {AGREE, DISAGREE} & set(verdicts) else "; nothing was compared"
+        moods = [{AGREE: "", SKIPPED: "muted"}.get(verdict, "bad") for verdict in verdicts]
         summary = f"{'OK' if self.ok else 'NOT OK'}: {counts}{nothing}"
-        return "\n".join([f"Cross-check of {self.title}", text_table(header, cells, "<<>>><<"), summary])
+        return f"Cross-check of {self.title}", Table(header, cells, "<<>>><<", moods), [summary]
+
+    def _drawings(self) -> list[Drawing]:
+        from bridge import plot
+
+        compared = any(row.gap is not None for row in self.rows)
+        return [("Each gap as a share of its tolerance", lambda ax: plot.gaps(self, ax=ax))] * compared + list(
+            self.drawings
+        )
 
 
 def _number(number: float | None) -> str:

@@ -13,7 +13,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"bridge {__version__}")
     commands = parser.add_subparsers(required=True, metavar="command")
     commands.add_parser("demo", help="cross-check an MDP and an LQR, then solve a large maze").set_defaults(
-        run=demo.run
+        run=lambda: demo.tell()[0]
     )
     try:
         return 0 if parser.parse_args(arguments).run() else 1

@@ -15,9 +15,10 @@ from bridge.constrained.spaces import AverageSpace, Flow, Space, space_of
 from bridge.constrained.vertex import Goalposts, fewest_choices, mixed_flow, policy_of
 from bridge.core.arrays import ROUNDOFF, Floats, Indices
 from bridge.core.errors import ConvergenceError, ModelError, NoSolutionError
-from bridge.core.monitor import Monitor
+from bridge.core.monitor import Monitor, Settings
 from bridge.finite.bellman import DEFAULT_RELATIVE_TOLERANCE
 from bridge.finite.graph import Graph
+from bridge.finite.policies import read_policy, read_schedule
 from bridge.finite.undiscounted.cycles import BadCycle
 from bridge.finite.undiscounted.solvers import naming_cycles
 
@@ -99,6 +100,16 @@ def evaluated(space: Space, chances: Floats) -> tuple[ConstrainedPolicy, Floats]
     totals, errors = np.array([space.evaluate(chances, row, 1e-11 * size) for row, size in enumerate(sizes)]).T
     usage = dict(zip(space.problem.sides.names, totals[1:].tolist(), strict=True))
     return ConstrainedPolicy(space.problem, chances, visits, space.mdp.sign * float(totals[0]) + 0.0, usage), errors
+
+
+def judged(problem: ConstrainedMDP, policy: Any) -> tuple[ConstrainedPolicy, Floats]:
+    """`evaluated`, for a user's policy."""
+    mdp, policy = problem.mdp, getattr(policy, "policy", policy)
+    steps = [read_policy(mdp, policy)] if mdp.horizon is None else map(read_schedule(mdp, policy), range(mdp.horizon))
+    with naming_cycles(mdp, mdp.table):
+        return evaluated(
+            _space(problem, Monitor("evaluate", Settings())), np.concatenate([step.sum(axis=0) for step in steps])
+        )
 
 
 def _space(problem: ConstrainedMDP, monitor: Monitor, device: str = "cpu") -> Space:

@@ -94,7 +94,7 @@ class Space(ABC):
     def evaluate(self, chances: Floats, row: int, tolerance: float) -> tuple[float, float]:
         """One of a policy's totals, and a proved bound on its error."""
         tables = [
-            follow(self._paying(table, self.payoffs[row], step), self._policy(chances, step))
+            follow(self._paying(table, self.payoffs[row], step), self.policy_at(chances, step))
             for step, table in enumerate(self.tables)
         ]
         value, error, _ = self._solved(tables, tolerance, False)
@@ -103,7 +103,7 @@ class Space(ABC):
     def advantages(self, reward: Floats, chances: Floats) -> Floats:
         """Of each pair over a stationary policy."""
         table = self._paying(self.tables[0], reward, 0)
-        value = self._solved([follow(table, self._policy(chances))], math.inf, False)[0]
+        value = self._solved([follow(table, self.policy_at(chances))], math.inf, False)[0]
         return table.q_values(value, self.mdp.discount) - value[self.owner]
 
     @abstractmethod
@@ -129,7 +129,7 @@ class Space(ABC):
     def _mixing_error(self) -> float:
         return self.mdp.table.reward_error
 
-    def _policy(self, chances: Floats, step: int = 0) -> sparse.csr_array:
+    def policy_at(self, chances: Floats, step: int = 0) -> sparse.csr_array:
         table, own = self.tables[step], chances[self.offsets[step] : self.offsets[step + 1]]
         used = np.flatnonzero(own)
         return sparse.csr_array((own[used], used, used.searchsorted(table.first_pair)), (table.n_states, table.n_pairs))
@@ -157,7 +157,7 @@ class DiscountedSpace(Space):
         return self._visits_along(self.mdp.table.chain(pairs.astype(np.uint32)))
 
     def flow(self, chances: Floats) -> Flow:
-        visits = self._visits_along(follow(self.mdp.table, self._policy(chances)))
+        visits = self._visits_along(follow(self.mdp.table, self.policy_at(chances)))
         return Flow(chances * visits[self.owner])
 
     def balance(self) -> tuple[sparse.csr_array, Floats, Indices]:
@@ -239,7 +239,7 @@ class GoalSpace(Space):
         self.enabled &= _reached(table, self.enabled, self.start)[self.owner]
 
     def flow(self, chances: Floats) -> Flow:
-        chain = _from_start(follow(self.mdp.table, self._policy(chances)), self.start)
+        chain = _from_start(follow(self.mdp.table, self.policy_at(chances)), self.start)
         visits = visits_and_limit(chain, self.start, self.monitor)[0] * 1.0
         visits[self.is_goal] = 0
         return Flow(np.where(chances > 0, visits[self.owner], 0) * chances)
@@ -263,7 +263,7 @@ class GoalSpace(Space):
 
 class AverageSpace(Space):
     def flow(self, chances: Floats) -> Flow:
-        chain = _from_start(follow(self.mdp.table, self._policy(chances)), self.start)
+        chain = _from_start(follow(self.mdp.table, self.policy_at(chances)), self.start)
         visits, limit = visits_and_limit(chain, self.start, self.monitor)
         return Flow(chances * limit[self.owner], chances * np.where(visits < np.inf, visits, 0)[self.owner])
 

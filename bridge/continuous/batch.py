@@ -3,16 +3,24 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from copy import deepcopy
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bridge.continuous.agents import Lottery, as_agent
+from bridge.continuous.calling import Batched
+from bridge.continuous.grid.controller import GridController
 from bridge.continuous.model import Model
+from bridge.continuous.mpc.controller import MPC
 from bridge.continuous.worlds import DIVERGED, LinearWorld
 from bridge.core.arrays import Flags, Floats
-from bridge.core.errors import EdgeWarning
-from bridge.core.rollout import roll_out
-from bridge.linear.reading import whole_steps
+from bridge.core.errors import ConvergenceError, EdgeWarning, NoSolutionError
+from bridge.core.rollout import Agent, roll_out, with_time
+from bridge.linear.controllers import LinearController
+from bridge.linear.estimation import LQGController
+from bridge.linear.reading import read_vector, whole_steps
+from bridge.linear.signals import is_system
 from bridge.linear.stage import square_root
 
 # From columns of states, the step's number and which runs they are: columns of inputs.
@@ -52,9 +60,9 @@ class BatchWorld:
     def advance(self, state: Floats, chosen: Floats, step: int) -> tuple[Floats, Floats, Floats]:
         model, going = self.model, self.going
         inputs, cost, following = np.zeros((model.m, len(going))), np.zeros(len(going)), state.copy()
-        inputs[:, going] = chosen.clip(*(side[:, None] for side in model.inputs))
+        inputs[:, going] = model.admitted(chosen)
         going = going & ~np.isnan(inputs).any(axis=0)
-        x, u = state[:, going], inputs[:, going]
+        x, u = model.wrap(state[:, going]), inputs[:, going]
         if self.linear is not None:
             following[:, going], cost[going] = self.linear.expected(x, u, step)
         else:
@@ -62,6 +70,7 @@ class BatchWorld:
                 allowed = 1e-7 * np.maximum(abs(x).max(axis=1), 1e-3 * abs(x).max())
                 self.substeps = max(self.substeps, model.enough_substeps(x[:, :64], u[:, :64], self.step, allowed))
             following[:, going], cost[going], _ = model.step(x, u, self.step, self.substeps)
+        following[:, going] += state[:, going] - x
         if self.spread is not None:
             following += going * (self.spread @ self.random.normal(size=state.shape))
         lost = self.going & ~(going & (abs(following).max(axis=0) < DIVERGED) & (cost < np.inf))
@@ -75,6 +84,7 @@ class BatchWorld:
         return following, inputs, cost
 
     def final_cost(self, state: Floats, step: int) -> float | None:
+        state = self.model.wrap(state)
         ends = self.going & (self.model.in_goal(state) | (step == self.horizon))
         if ends.any():
             self.ending[ends] = self.discount**step * self.model.terminal(state[:, ends])
@@ -96,3 +106,62 @@ def run_batch(model: Model, agent: BatchAgent, starts: Floats, steps: int, step:
     totals = np.where(world.failed, math.inf, run.cost + world.ending)
     weights = world.discount ** np.arange(count + 1.0)
     return Runs(run.states, inputs, costs, active.reshape(count, *shape), totals, ~world.going & ~world.failed, weights)
+
+
+def agent_of(controller: Any, model: Model, step: float, seed: int = 0) -> BatchAgent:
+    """A controller with no memory is asked about all runs at once. One with memory has a copy for each run."""
+    plant, own = model.plant, getattr(controller, "lq", None) if isinstance(controller, LinearController) else None
+    period, now = 1 if plant.dt or (own is not None and own.dt) else step, 0.0
+    if isinstance(controller, LinearController):
+
+        def law(x: Floats, index: int, _: Flags) -> Floats:
+            K, feedforward = controller.law(index * period)
+            return feedforward[:, None] - K @ x
+
+        return law
+    has_memory = (
+        hasattr(controller, "reset") or is_system(controller) or isinstance(controller, LQGController | Lottery | MPC)
+    )
+    if has_memory:
+        return _one_by_one(controller, model, step, seed)
+    function = with_time(controller)
+    batched = Batched(lambda x: function(x, now), "The controller", model.m)
+
+    def ask(x: Floats, index: int, _: Flags) -> Floats:
+        nonlocal now
+        now = index * period
+        try:
+            return controller.many(x.T, now).T if isinstance(controller, GridController) else batched.unchecked(x)
+        except NoSolutionError:
+            return np.column_stack([_or_nothing(function, state, now, model.m) for state in x.T])
+
+    return ask
+
+
+def _one_by_one(controller: Any, model: Model, step: float, seed: int) -> BatchAgent:
+    agents: list[Agent] = []
+
+    def ask(x: Floats, index: int, going: Flags) -> Floats:
+        for random in np.random.default_rng([seed, 1]).spawn(len(going) * (not agents)):
+            own = (
+                controller.controllers[random.choice(len(controller.chances), p=controller.chances)]
+                if isinstance(controller, Lottery)
+                else controller
+            )
+            own = deepcopy(own) if hasattr(own, "reset") else own
+            agents.append(as_agent(own, model.plant, None if model.plant.dt else step, None, random))
+        return np.column_stack(
+            [
+                _or_nothing(agents[run], state, index, model.m)
+                for run, state in zip(np.flatnonzero(going), x.T, strict=True)
+            ]
+        )
+
+    return ask
+
+
+def _or_nothing(function: Callable[..., Any], x: Floats, t: float, size: int) -> Floats:
+    try:
+        return read_vector(function(x.copy(), t), "The controller's input", size)
+    except (NoSolutionError, ConvergenceError):
+        return np.full(size, np.nan)

@@ -10,6 +10,7 @@ import numpy as np
 from bridge.core.arrays import Floats
 
 LADDER = 4.0 ** -np.arange(-2, 16)  # steps to try, as shares of a variable's size
+TINY = 1e-4
 
 
 class Expansion(NamedTuple):
@@ -30,8 +31,10 @@ def expand(function: Callable[[Floats], Floats], points: Floats, steps: Floats) 
     return Expansion(outputs[..., 0], differences[..., :size] / steps, curvature)
 
 
-def expand_closely(function: Callable[[Floats], Floats], point: Floats, sizes: Floats) -> Expansion:
+def expand_closely(function: Callable[[Floats], Floats], point: Floats, sizes: Floats | None = None) -> Expansion:
     """At one point, whatever its scale. Each entry takes the step at which Richardson's extrapolation is steadiest."""
+    if sizes is None:
+        return _expand_unscaled(function, point)
     ladder = expand(function, np.tile(point, (len(LADDER), 1)), np.outer(LADDER, sizes))
     noise = 2e-16 * abs(ladder.value[0])
 
@@ -48,6 +51,20 @@ def expand_closely(function: Callable[[Floats], Floats], point: Floats, sizes: F
         ladder.value[0],
         slope,
         steadiest(ladder.curvature, noise[:, None, None] / (steps[..., None] * steps[..., None, :])),
+    )
+
+
+def _expand_unscaled(function: Callable[[Floats], Floats], point: Floats) -> Expansion:
+    """A tiny coordinate is round-off beside zero, unless the function bends on that very scale."""
+    wide, nudges = expand_closely(function, point, np.where(abs(point) > TINY, abs(point), 1.0)), point / 100
+    change = function(point[:, None] + np.diag(nudges)) - wide.value[:, None]
+    expected = wide.slope * nudges + np.einsum("oii->oi", wide.curvature) * nudges**2 / 2
+    is_met = (abs(change - expected) <= 1e-3 * abs(change) + 1e-13 * (1 + abs(wide.value[:, None]))).all(axis=0)
+    is_fine = ~is_met & (abs(point) <= TINY) & (point != 0)
+    return (
+        expand_closely(function, point, np.where(is_fine | (abs(point) > TINY), abs(point), 1.0))
+        if is_fine.any()
+        else wide
     )
 
 

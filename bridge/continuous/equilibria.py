@@ -33,9 +33,9 @@ def linearize(plant: ControlProblem | LQ, x: ArrayLike, u: ArrayLike | None = No
     u = np.zeros(model.m) if u is None else read_vector(u, "u", model.m)
     model.motion.at(x, u), model.cost.at(x, u)
     point = np.concatenate([x, u])
-    expansion = expansion_at(model, point, np.where(point != 0, abs(point), 1.0))
+    expansion = expansion_at(model, point)
     drift = expansion.value[:-1] - x * bool(plant.dt)
-    terms = abs(expansion.slope[:-1] - np.eye(model.n, len(point)) * bool(plant.dt)) @ (abs(point) + 1e-9)
+    terms = abs(expansion.slope[:-1] - np.eye(model.n, len(point)) * bool(plant.dt)) @ (abs(point) + 1e-4)
     if (abs(drift) > STEADY * terms + 1e-12 * abs(x).max()).any():
         raise ModelError(
             f"{describe_point(x, u)} is not an equilibrium: the state moves by {np.array2string(drift, precision=4)} "
@@ -45,11 +45,17 @@ def linearize(plant: ControlProblem | LQ, x: ArrayLike, u: ArrayLike | None = No
     if plant.horizon is None:
         return lq
     with np.errstate(all="ignore"):
-        ending = expand_closely(lambda points: model.terminal(points)[None], x, np.where(x != 0, abs(x), 1.0))
+        ending = expand_closely(lambda points: model.terminal(points)[None], x)
+    size = abs(ending.curvature).max()
+    if abs(ending.slope).max() > 1e-6 * size or abs(ending.value[0]) > 1e-9 * size:
+        raise ModelError(
+            f"An LQ's terminal cost is zero and level at the equilibrium, but at {describe_point(x)} this one is "
+            f'{ending.value[0]:.4g}, with the slope {ending.slope[0]}. Linearise where it is least, or use "ilqr".'
+        )
     return lq.replace(horizon=plant.horizon, terminal=ending.curvature[0] / 2)
 
 
-def expansion_at(model: Model, point: Floats, sizes: Floats) -> Expansion:
+def expansion_at(model: Model, point: Floats, sizes: Floats | None = None) -> Expansion:
     """Of the dynamics and then the cost, over (x, u)."""
     with np.errstate(all="ignore"):
         expansion = expand_closely(lambda points: _both(model, points), point, sizes)

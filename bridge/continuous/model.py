@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,10 +25,14 @@ class Step(NamedTuple):
 
 
 class Model:
-    """Points are columns. ``near`` is a state at which the functions may be tried, which gives their sizes."""
+    """Points are columns. ``near`` is a state at which the functions may be tried, which gives their sizes.
 
-    def __init__(self, plant: ControlProblem, near: Floats) -> None:
-        self.plant, self.n = plant, len(near)
+    A run passes its states through ``wrap`` before the functions see them, which brings angles into one period.
+    """
+
+    def __init__(self, plant: ControlProblem, near: Floats, wrap: Callable[[Floats], Floats] = np.asarray) -> None:
+        self.plant, self.n, self.wrap = plant, len(near), wrap
+        self.is_noisy = plant.noise is not None and bool(plant.noise.any())
         if plant.n_states not in (None, self.n):
             raise ModelError(f"The plant has {plant.n_states} states, but was given {self.n}.")
         self.m = plant.n_inputs or _count_inputs(plant, near)
@@ -48,10 +52,16 @@ class Model:
         return (error * (self.plant.terminal @ error)).sum(axis=0)
 
     def in_goal(self, x: Floats) -> Flags:
-        return self._goal(x)[0] != 0 if self._goal else np.zeros(x.shape[1], bool)
+        return _inside(self._goal, x)
 
     def in_obstacle(self, x: Floats) -> Flags:
-        return self._obstacles(x)[0] != 0 if self._obstacles else np.zeros(x.shape[1], bool)
+        return _inside(self._obstacles, x)
+
+    def admitted(self, u: Floats) -> Floats:
+        """The nearest inputs that the plant has."""
+        if (listed := self.plant.input_set) is None:
+            return u.clip(*(side[:, None] for side in self.inputs))
+        return listed[((u.T[:, None] - listed) ** 2).sum(axis=2).argmin(axis=1)].T + 0 * u
 
     def discount_over(self, span: float) -> float:
         return self.plant.discount if self.plant.dt else math.exp(-self.plant.discount_rate * span)
@@ -90,6 +100,19 @@ class Model:
                 break
             substeps, last = 2 * substeps, finer
         return substeps
+
+
+def _inside(region: Any, x: Floats) -> Flags:
+    if region is None:
+        return np.zeros(x.shape[1], bool)
+    inside = (given := region(x)[0]) == 1
+    if np.count_nonzero(given) != np.count_nonzero(inside):
+        column = ((given != 0) & ~inside).argmax()
+        raise ModelError(
+            f"{region.name} must return True or False, but returned {given[column]:g} at "
+            f"{describe_point(x[:, column])}. Compare a distance, as in `abs(x[0]) < 0.1`."
+        )
+    return inside
 
 
 def count_states(plant: ControlProblem) -> int:

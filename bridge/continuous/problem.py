@@ -1,5 +1,6 @@
 """The control problem of any plant."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -94,6 +95,10 @@ class ControlProblem(Frozen):
         for name, region in (("goal", goal), ("obstacles", obstacles)):
             if region is not None and not callable(region):
                 raise ModelError(f"{name} must be a function of x that is true inside, but is {region!r}.")
+        for name, function in {"dynamics": dynamics, "cost": cost}.items():
+            _require_arguments(function, name, "x", "u")
+        for name, function in {"goal": goal, "obstacles": obstacles, "terminal": terminal}.items():
+            _require_arguments(function, name, "x")
         if terminal is not None and horizon is None and goal is None:
             raise ModelError("terminal= is the cost at the end, so it needs horizon= or goal=.")
         if horizon is not None:
@@ -179,6 +184,17 @@ def as_plant(problem: Any, user: str) -> ControlProblem:
             f"{user} takes a bridge.ControlProblem or bridge.LQ, but was given a {type(problem).__name__}."
         )
     return ControlProblem.from_lq(problem) if isinstance(problem, LQ) else problem
+
+
+def _require_arguments(function: Any, name: str, *arguments: str) -> None:
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):  # not a function, or a built-in that does not say
+        return
+    try:
+        signature.bind(*arguments)
+    except TypeError:
+        raise ModelError(f"{name} must be a function of ({', '.join(arguments)}), but takes {signature}.") from None
 
 
 def _about(centre: Floats, form: Floats, x: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bridge.continuous.agents import Lottery, as_agent, as_controller, own_step
+from bridge.continuous.grid.controller import GridController
 from bridge.continuous.model import Model
 from bridge.continuous.problem import ControlProblem
 from bridge.continuous.worlds import LinearWorld, PlantWorld
@@ -39,6 +40,8 @@ def simulate_plant(
     controller = as_controller(controller, lq, len(x), m or 0)
     if isinstance(controller, Lottery):
         controller = controller.controllers[random.spawn(1)[0].choice(len(controller.chances), p=controller.chances)]
+    if model is not None and isinstance(controller, GridController) and controller.model.n == model.n:
+        model.wrap = controller.grid.wrapped
     period = _period(problem, model, controller, x, steps, step)
     world = LinearWorld(lq, period, random) if model is None and lq else PlantWorld(model, period, random)  # type: ignore[arg-type]
     if steps is None:
@@ -50,7 +53,10 @@ def simulate_plant(
     violation = 0.0 if model is None else model.states.excess(run.states[1:])
     if model is not None and model.plant.obstacles is not None:
         run = replace(
-            run, collided=bool(model.in_obstacle(run.states[1:][np.isfinite(run.states[1:]).all(axis=1)].T).any())
+            run,
+            collided=bool(
+                model.in_obstacle(model.wrap(run.states[1:][np.isfinite(run.states[1:]).all(axis=1)].T)).any()
+            ),
         )
     return replace(run, inputs=run.inputs.reshape(len(run.costs), m or 0), violation=violation)
 

@@ -71,8 +71,14 @@ class PlantWorld:
         self.spread = None if plant.noise is None else square_root(plant.noise * (1 if plant.dt else step))
 
     def advance(self, state: Floats, chosen: Any, step: int) -> tuple[Floats, Floats, float]:
+        model = self.model
+        u = model.admitted(read_vector(chosen, "The controller's input", model.m)[:, None])[:, 0]
+        wrapped = model.wrap(state[:, None])[:, 0]
+        following, u, cost = self._advance(wrapped, u, step)
+        return following + (state - wrapped), u, cost
+
+    def _advance(self, state: Floats, u: Floats, step: int) -> tuple[Floats, Floats, float]:
         model, plant = self.model, self.model.plant
-        u = read_vector(chosen, "The controller's input", model.m).clip(*model.inputs)
         if self.linear is not None:
             return self.linear.advance(state, u, step)
         if plant.dt:
@@ -95,8 +101,8 @@ class PlantWorld:
     def final_cost(self, state: Floats, step: int) -> float | None:
         if not abs(state).max() < DIVERGED:
             return math.inf
-        ended = step == self.horizon or self.model.in_goal(state[:, None])[0]
-        return float(self.model.terminal(state[:, None])[0]) if ended else None
+        x = self.model.wrap(state[:, None])
+        return float(self.model.terminal(x)[0]) if step == self.horizon or self.model.in_goal(x)[0] else None
 
 
 def integrate(

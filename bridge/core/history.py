@@ -5,7 +5,7 @@ from typing import NamedTuple, overload
 
 import numpy as np
 
-from bridge.core.arrays import Floats, Indices
+from bridge.core.arrays import Flags, Floats, Indices
 from bridge.core.text import counted, duration
 
 
@@ -15,6 +15,7 @@ class Record(NamedTuple):
     iteration: int
     error: float
     seconds: float
+    policy_changed: bool = False
 
 
 class History(Sequence[Record]):
@@ -47,6 +48,11 @@ class History(Sequence[Record]):
     @property
     def seconds(self) -> Floats:
         return np.array([record.seconds for record in self])
+
+    @property
+    def policy_changed(self) -> Flags:
+        """For an MDP, whether each iteration's greedy policy differs from the one before."""
+        return np.array([record.policy_changed for record in self], bool)
 
     @property
     def last(self) -> Record:

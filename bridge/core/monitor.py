@@ -83,7 +83,8 @@ class Monitor:
 
     def record(self, backup: Backup[Any]) -> None:
         self.iterations += 1
-        self._records.append(Record(self.iterations, backup.error, perf_counter() - self._started))
+        changed = getattr(backup, "policy_changed", False)
+        self._records.append(Record(self.iterations, backup.error, perf_counter() - self._started, changed))
         if self.present is not None:
             if self.best is None or self.keeps_last or backup.error <= self.best.error:
                 self.best = backup

@@ -35,6 +35,10 @@ class Certified(NamedTuple):
     def image(self) -> Floats:
         return self.sweep.image
 
+    @property
+    def policy_changed(self) -> bool:
+        return self.sweep.changed
+
 
 class DiscountedBellman:
     """Settles at the tolerance, or once rounding stops the progress."""

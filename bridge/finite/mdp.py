@@ -1,6 +1,7 @@
 """The finite Markov decision process."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, Self, Unpack
 
@@ -190,6 +191,36 @@ class MDP(Frozen):
             _terminal=read.read_terminal(terminal, first.state_labels, first.goal_indices),
         )
         return mdp
+
+    def replace(self, **options: Unpack[Options]) -> Self:
+        """The same transitions and payoffs, which are shared, with another criterion, ``terminal`` or ``initial``."""
+        if unknown := options.keys() - {"discount", "average", "horizon", "terminal", "initial"}:
+            raise ModelError(f"replace cannot change {min(unknown)}=. Build a new MDP.")
+        kept: Any = {"average": self.criterion == "average-reward" and not options.keys() & {"discount", "horizon"}}
+        if not (kept["average"] or options.get("average")):
+            horizon = options.get("horizon", self.horizon)
+            kept |= {
+                "discount": self.discount,
+                "horizon": horizon,
+                "terminal": None if horizon is None else self.terminal,
+            }
+        given = kept | {"initial": self.initial, "goal": self.goal or None} | options
+        criterion, discount, horizon = read.read_criterion(given)
+        if self._stages is not None and horizon != self.horizon:
+            raise ModelError(f"This model has a stage for each of {self.horizon} steps, so its horizon cannot change.")
+        other = copy(self)
+        other._set(criterion=criterion, discount=discount, horizon=horizon)
+        other._set(
+            _initial=None
+            if given["initial"] is None
+            else read.read_distribution(given["initial"], "initial", self.state_labels)
+        )
+        other._set(
+            _terminal=None
+            if horizon is None
+            else read.read_terminal(given["terminal"], self.state_labels, self.goal_indices)
+        )
+        return other
 
     def at(self, t: int) -> "MDP":
         """The model that gives step t its transitions and payoffs: this one, unless it was built from stages."""

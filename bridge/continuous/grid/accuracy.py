@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from bridge.continuous.grid.field import Field
+from bridge.continuous.model import Model
 from bridge.continuous.problem import ControlProblem
 from bridge.core.arrays import Floats
 
@@ -45,3 +46,13 @@ def estimate_error(fields: list[Field], ratios: list[float], exits: Floats, most
         uniform_filter(part.reshape(grid.shape), 5, mode=modes).ravel() for part in (gap * trusted, 1.0 * trusted)
     )
     return np.maximum(gap, nearby / np.maximum(share, 1e-9) * (share > 1e-9)) / (ratios[-1] ** used - 1), order
+
+
+def error_at_goal(model: Model, field: Field, points: Floats) -> float:
+    """Jumps between nodes place a goal's edge only to within a cell, and every level may misplace it alike."""
+    from scipy.ndimage import maximum_filter
+
+    grid = field.grid
+    inside = np.isin(np.arange(grid.size), grid.nearest(points))
+    beside = np.flatnonzero(maximum_filter(inside.reshape(grid.shape), 3).ravel() & ~inside & field.alive)
+    return float(abs(field.value[beside] - model.terminal(grid.columns(beside))).mean()) / 2 if len(beside) else 0.0

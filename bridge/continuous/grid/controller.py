@@ -36,7 +36,7 @@ class GridController:
     def __init__(self, model: Model, timeline: Timeline, box: Box, counts: Indices, rests: Sequence[Rest]) -> None:
         self.model, self.plant, self.timeline, self.grid = model, model.plant, timeline, timeline.grid
         self.sizes = model.n, model.m
-        self.step = timeline.step if self.plant.dt or self.plant.goal is None else timeline.step / 8
+        self.step = timeline.step if self.plant.dt or not (self.plant.goal or model.is_noisy) else timeline.step / 8
         least = LEAST_INPUTS[min(model.m, len(LEAST_INPUTS)) - 1]
         self._lattice = Lattice(box, np.maximum(counts, least), self.plant.input_set)
         goal = None if self.plant.goal is None else Goal(model, self.grid, np.empty((model.n, 0)), self.grid.spacing)

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from bridge.continuous.bounds import Box
+from bridge.continuous.calling import describe_point
 from bridge.continuous.grid.goals import Goal, goal_points
 from bridge.continuous.grid.grid import Grid
 from bridge.continuous.grid.inputs import Lattice
 from bridge.continuous.grid.level import MOST_CACHED, Level, stencil_of
+from bridge.continuous.grid.ranges import first_range
 from bridge.continuous.grid.rest import Rest, find_rests
 from bridge.continuous.grid.schemes import SemiLagrangian, Upwind
 from bridge.continuous.model import Model
@@ -24,9 +26,9 @@ from bridge.linear.reading import read_duration
 
 COARSEST = 24  # points on the longest axis
 CELLS, FAST = 3.0, 0.8  # a step carries the fast states, at this quantile of speed, over so many cells
-GOAL_CELLS = (
-    0.9  # with a goal and no obstacles, times the root of the points: the value has kinks, which fewer steps blur less
-)
+LISTED_CELLS = 0.87
+# With a goal and no obstacles, times the root of the points: the value has kinks, which fewer steps blur less.
+GOAL_CELLS = 0.9
 TURN = 8.0  # over the points: the most that a step may be of the closed loop's time constant
 LEAK = 3e-3  # of a table, while a fast state crosses the box
 USUAL_INPUTS = 11, 7, 5, 3  # on each axis, by the number of axes
@@ -50,6 +52,7 @@ class Design:
     blurs: bool = False  # whether interpolation is left uncorrected
     goal: Floats | None = None  # some of its points
     growth: float = 0.0  # the rate of the plant's own instability
+    listed: Floats | None = None  # the only inputs to try
     rate: float = 0.0  # how fast the closed loop's velocity changes along a path, in the fast parts of the box
 
     @property
@@ -76,11 +79,17 @@ class Design:
         else:
             points = _typical_points(self.grid)
             step = min(CELLS, max(1, points / 16)) / points / self.speed
-            if (plant.goal is None or plant.obstacles is not None) and not self.blurs:
+            if self.listed is not None and self.rests:  # no input slows down, so a longer step could hop over a rest
+                step = coarseness * LISTED_CELLS / points / self.speed
+            elif (plant.goal is None or plant.obstacles is not None) and not self.blurs:
                 step = max(min(step, TURN / points / (self.rate or 1e-300)), step / 10)
                 step = coarseness * min(step, TURN / max(points, 40) / (self.growth or 1e-300))
             else:
                 step = max(step, GOAL_CELLS / math.sqrt(points) / self.speed) * math.sqrt(coarseness)
+            if plant.goal is not None and plant.noise is not None:  # noise that jumps past a cell overshoots the goal
+                step = min(
+                    step, 1 / (max(3, self.model.n) * (plant.noise.diagonal() / grid.spacing**2).max() or 1e-300)
+                )
             step = min(step, 0.1 * coarseness / (plant.discount_rate or 1e-300))
         return step if plant.horizon is None else plant.horizon / math.ceil(plant.horizon / step - 1e-9)
 
@@ -89,7 +98,7 @@ class Design:
 
     def samples(self) -> tuple[Floats, Floats]:
         """Nodes and inputs spread over the problem."""
-        random, (lower, upper), listed = np.random.default_rng(0), self.box, self.model.plant.input_set
+        random, (lower, upper), listed = np.random.default_rng(0), self.box, self.listed
         u = random.uniform(lower, upper, (SAMPLES, len(lower))) if listed is None else random.choice(listed, SAMPLES)
         return self.grid.columns(random.integers(self.grid.size, size=SAMPLES)), u.T.copy()
 
@@ -97,6 +106,10 @@ class Design:
         motion = self.model.motion(x, u)
         motion = self.grid.wrapped(motion, x) - x if self.model.plant.dt else motion
         speeds = (abs(motion) / (self.grid.upper - self.grid.lower)[:, None]).max(axis=0)
+        if not np.isfinite(speeds).any():
+            raise ModelError(
+                f"dynamics is infinite at {describe_point(x[:, 0], u[:, 0])} and at every other point tried."
+            )
         speed = float(np.quantile(speeds[np.isfinite(speeds)], FAST))
         if (noise := self.model.plant.noise) is not None:
             speed = max(speed, float((noise.diagonal() / (self.grid.upper - self.grid.lower) ** 2).max()) * 10)
@@ -118,21 +131,6 @@ class Design:
         rates = abs(np.linalg.eigvals(jacobians[:: len(jacobians) // SAMPLES + 1])).max(axis=1)
         return replace(design, rate=float(np.quantile(rates, FAST)))
 
-    def widened(self, inputs: Floats) -> "Design":
-        """Fit the box of inputs that have no bound to those that a policy uses."""
-        (lower, upper), (least, most) = self.box, np.quantile(inputs, [0.002, 0.998], axis=1)
-        width, reach = upper - lower, np.maximum(most - least, np.maximum(abs(least), abs(most)))
-        pressed = (
-            (least <= lower + 1e-9 * width) & (lower > self.model.inputs.lower),
-            (most >= upper - 1e-9 * width) & (upper < self.model.inputs.upper),
-        )
-        is_loose = (reach < width / 4) & ~pressed[0] & ~pressed[1]
-        margin = np.maximum(reach / 3, width / 100)
-        lower = np.where(pressed[0], lower - width, np.where(is_loose, least - margin, lower))
-        upper = np.where(pressed[1], upper + width, np.where(is_loose, most + margin, upper))
-        sides = zip(self.model.inputs, (lower, upper), strict=True)
-        return replace(self, box=Box(*(np.where(np.isfinite(own), own, fitted) for own, fitted in sides)))
-
     def require_room(self, kept_steps: int = 0) -> None:
         scheme = (Upwind if self.upwind else SemiLagrangian)(self.model, self.grid, 1.0)
         size, n = self.grid.size, self.model.n
@@ -144,19 +142,20 @@ class Design:
 
     def _lattice(self, scheme: SemiLagrangian) -> Lattice:
         """By default, neighbouring inputs lead to within a few cells of each other, if that is affordable."""
-        m, listed = self.model.m, self.model.plant.input_set
+        m, listed = self.model.m, self.listed
         if listed is not None or self.given_counts is not None:
             return Lattice(self.box, np.ones(m, int) if self.given_counts is None else self.given_counts, listed)
         (x, u), usual, counts = self.samples(), USUAL_INPUTS[min(m, len(USUAL_INPUTS)) - 1], []
         for axis in range(m):
-            ends = [self.model.motion(x, np.where(np.arange(m)[:, None] == axis, side[axis], u)) for side in self.box]
-            cells = np.nanmedian((abs(ends[1] - ends[0]) / scheme.grid.spacing[:, None]).max(axis=0))
+            levels = np.linspace(self.box.lower[axis], self.box.upper[axis], 12)
+            ends = np.array([self.model.motion(x, np.where(np.arange(m)[:, None] == axis, each, u)) for each in levels])
+            cells = np.nanmedian((abs(np.diff(ends, axis=0)) / scheme.grid.spacing[:, None]).max(axis=1).sum(axis=0))
             counts.append(cells * (1 if self.model.plant.dt else scheme.step) / CELLS_PER_INPUT)
         most = max(usual, min(MOST_INPUTS, (MOST_PAIRS / scheme.grid.size) ** (1 / m)))
         return Lattice(self.box, np.clip(np.nan_to_num(counts), usual, most).astype(int) | 1)
 
     def _upwind_step(self, grid: Grid) -> float:
-        lattice, fastest = Lattice(self.box, np.full(self.model.m, 5), self.model.plant.input_set), 0.0
+        lattice, fastest = Lattice(self.box, np.full(self.model.m, 5), self.listed), 0.0
         for nodes in np.array_split(np.arange(grid.size), grid.size // 20_000 + 1):
             x, u = grid.columns(nodes).repeat(len(lattice), axis=1), np.tile(lattice.points, len(nodes))
             fastest = max(fastest, float((abs(self.model.motion(x, u)) / grid.spacing[:, None]).sum(axis=0).max()))
@@ -168,7 +167,7 @@ def first_design(plant: ControlProblem, grid: Any, upwind: bool, step: Any, inpu
     """A design from the user's options, before any policy is known."""
     if not isinstance(grid, Grid):
         raise ModelError(f"A plant is solved on a grid: pass grid=bridge.Grid(lower, upper, points), not {grid!r}.")
-    model = Model(plant, (grid.lower + grid.upper) / 2)
+    model = Model(plant, (grid.lower + grid.upper) / 2, grid.wrapped)
     if plant.dt and (upwind or (step is not None and step != plant.dt)):
         raise ModelError(
             f"{'The upwind scheme' if upwind else 'step='} is for continuous time, but the plant has dt={plant.dt}."
@@ -180,11 +179,11 @@ def first_design(plant: ControlProblem, grid: Any, upwind: bool, step: Any, inpu
             f"list the inputs themselves, give ControlProblem input_set=."
         )
     counts = None if counts is None or plant.input_set is not None else np.broadcast_to(counts, model.m)
-    lower, upper = model.inputs
-    lower = np.where(np.isfinite(lower), lower, np.minimum(upper, 1) - 2)
-    box = Box(lower, np.where(np.isfinite(upper), upper, np.maximum(lower, -1) + 2))
-    design = Design(model, grid, upwind, box, 1.0, None if step is None else read_duration(step, "step"), counts)
+    design = Design(
+        model, grid, upwind, model.inputs, 1.0, None if step is None else read_duration(step, "step"), counts
+    )
     design.require_room()
+    design = replace(design, box=(box := first_range(model, grid)), listed=plant.input_set)
     x, u = design.samples()
     design = replace(design.with_speed_of(x, u), goal=None if plant.goal is None else goal_points(model, grid))
     if not plant.dt:

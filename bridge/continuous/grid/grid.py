@@ -81,6 +81,11 @@ class Grid(Frozen):
     def in_cells(self, x: Floats) -> Floats:
         return (x - self.lower[:, None]) / self.spacing[:, None]
 
+    def nearest(self, x: Floats) -> Indices:
+        """The numbers of the nodes that are nearest to some columns."""
+        modes: Any = tuple("wrap" if wraps else "clip" for wraps in self.wraps)
+        return np.asarray(np.ravel_multi_index(tuple(self.in_cells(x).round().astype(int)), self.shape, modes))
+
     def wrapped(self, x: Floats, about: Any = None) -> Floats:
         """Columns with each periodic coordinate brought into the box, or to within half a turn of ``about``."""
         if self.periodic:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bridge.continuous.grid.accuracy import exit_weighting
-from bridge.continuous.grid.field import Field, chance_field
+from bridge.continuous.grid.field import MOST_RISK, NO_ORIGINS, Field, chance_field
 from bridge.continuous.grid.level import Level
 from bridge.continuous.grid.stationary import FINEST, risks
 from bridge.core.arrays import ROUNDOFF, Floats
@@ -63,6 +63,16 @@ def solve_slices(level: Level, steps: int, keep: bool) -> tuple[list[Slice], Flo
     last = level.model.terminal(x)
     slices = [Slice(last, 1.0 * (level.model.in_obstacle(x) | (last == np.inf)), np.zeros(len(last)))]
     operator, inputs = SliceOperator(level), np.zeros((level.model.m, len(last)))
-    for _, backup in backward_recursion(lambda _: operator, slices[0], steps, level.monitor):
-        slices, inputs = [backup.image, *slices[: len(slices) * keep]], backup.inputs
+    for _, backup in backward_recursion(lambda _: operator, _diffused(level, slices[0], -0.5), steps, level.monitor):
+        slices, inputs = [_diffused(level, backup.image, 0.5), *slices[: len(slices) * keep]], backup.inputs
     return slices, inputs, operator.error
+
+
+def _diffused(level: Level, now: Slice, share: float) -> Slice:
+    """With a share of one step's noise. Moving half of it from the last time to the first is Strang's splitting."""
+    scheme, grid = level.scheme, level.grid
+    if level.model.plant.dt or not level.model.is_noisy or not scheme.curved:
+        return now
+    nodes, nothing = np.indices(grid.shape, float).reshape(-1, grid.size), np.zeros((grid.size, 1))
+    noisy = Field(grid, now.value, now.risk).back_up(nodes, NO_ORIGINS, nothing, scheme.outcomes, 1.0, MOST_RISK)[:, 0]
+    return now._replace(value=now.value + share * np.where(np.isfinite(noisy - now.value), noisy - now.value, 0))

@@ -4,6 +4,7 @@ No grid policy can stay at an equilibrium between nodes, so every total would be
 near each free equilibrium, at the Riccati value there.
 """
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from bridge.continuous.calling import describe_point
 from bridge.continuous.equilibria import as_lq, cheapest_equilibrium, expansion_at
 from bridge.continuous.grid.grid import Grid
 from bridge.continuous.grid.inputs import Lattice
+from bridge.continuous.grid.kernels import SNAP
 from bridge.continuous.model import Model
-from bridge.core.arrays import Flags, Floats
+from bridge.core.arrays import Floats
 from bridge.core.errors import BridgeError, ModelError, NoSolutionError
 from bridge.linear.modes import UnseenModeError
 from bridge.linear.results import LQSolution
@@ -53,7 +55,7 @@ def find_rests(model: Model, grid: Grid, lattice: Lattice, riccati: bool) -> lis
     """Search from the origin, and from the nodes of a coarse grid that are cheapest, or nearly steady and free."""
     from scipy.ndimage import minimum_filter
 
-    if model.plant.noise is not None and model.plant.noise.any():
+    if model.is_noisy:
         raise NoSolutionError(
             "With noise the total cost is unbounded. Give the problem a discount, a horizon or a goal."
         )
@@ -82,7 +84,15 @@ def find_rests(model: Model, grid: Grid, lattice: Lattice, riccati: bool) -> lis
             (abs(other.offsets(grid, rest.x[:, None]))[:, 0] > 1e-3 * sizes[: model.n]).any() for other in rests
         )
         if abs(found[1]) <= FREE * typical and is_new:
-            rests.append(rest._replace(regulator=_regulator(model, found[0], sizes, riccati, least == 0)))
+            try:
+                rest = rest._replace(regulator=_regulator(model, found[0], sizes) if riccati else None)
+            except UnseenModeError as error:
+                if np.count_nonzero(least == 0) <= 1 and not _is_isolated(model, found[0], sizes, box, FREE * typical):
+                    raise ModelError(
+                        f"The free equilibria form a line or a surface that misses the grid's nodes, since the cost "
+                        f"does not see {error.args[0]}. Weigh that mode, use a discount, or put nodes on them."
+                    ) from None
+            rests.append(rest)
     if not rests or cheapest is None or cheapest[1] < -FREE * typical:
         where = (
             ""
@@ -96,9 +106,46 @@ def find_rests(model: Model, grid: Grid, lattice: Lattice, riccati: bool) -> lis
     return rests
 
 
-def _regulator(model: Model, point: Floats, sizes: Floats, riccati: bool, free_nodes: Flags) -> LQSolution | None:
-    if not riccati:
-        return None
+def find_discounted_rests(model: Model, grid: Grid, coarse: Grid, inputs: Box) -> list[Rest]:
+    """With a weak discount, circling an equilibrium that lies between nodes would add up nearly as
+    it does with none.
+    """
+    plant, origin = model.plant, np.zeros((model.n, 1))
+    if model.is_noisy or plant.goal or plant.horizon is not None or plant.input_set is not None:
+        return []
+    lattice = Lattice(inputs, np.full(model.m, 5))
+    cost = model.cost(coarse.nodes.T.repeat(len(lattice), axis=1), np.tile(lattice.points, coarse.size))
+    is_node = abs(grid.in_cells(origin) - grid.in_cells(grid.columns(grid.nearest(origin)))).max() < SNAP
+    try:
+        if not 0 <= cost.min() <= 0.05 * np.median(cost) or (
+            is_node and not model.cost.at(origin[:, 0], np.zeros(model.m))
+        ):
+            return []
+        with warnings.catch_warnings(action="ignore"):
+            rests = find_rests(model, coarse, lattice, True)
+    except BridgeError:
+        return []
+    return [rest for rest in rests if _is_unhindered(model, rest, grid)]
+
+
+def _is_unhindered(model: Model, rest: Rest, grid: Grid) -> bool:
+    """Whether the regulator is stable, and keeps the bounds throughout the neighbourhood."""
+    if (regulator := rest.regulator) is None:
+        return False
+    radius, growth = rest.radius(grid), abs(regulator.poles) - 1 if model.plant.dt else regulator.poles.real
+    reach = abs(regulator.K) @ radius
+    excess = model.inputs.excess(np.array([rest.u - reach, rest.u + reach]))
+    return growth.max() < 0 and not excess and not model.states.excess(np.array([rest.x - radius, rest.x + radius]))
+
+
+def _is_isolated(model: Model, point: Floats, sizes: Floats, box: Box, free: float) -> bool:
+    """A cost such as x**4 has no curvature at its equilibrium, and yet sees every state."""
+    nudge = sizes * np.random.default_rng(0).uniform(0.05, 0.1, len(sizes))
+    found = (cheapest_equilibrium(model, (point + sign * nudge).clip(*box), sizes, box) for sign in (1, -1))
+    return not any(other and other[1] <= free and (abs(other[0] - point) > sizes / 100).any() for other in found)
+
+
+def _regulator(model: Model, point: Floats, sizes: Floats) -> LQSolution | None:
     try:
         lq = as_lq(model, expansion_at(model, point, sizes / 10)).replace(q=None, r=None, constant=None)
         nudges = np.diag(sizes / 300)
@@ -106,12 +153,7 @@ def _regulator(model: Model, point: Floats, sizes: Floats, riccati: bool, free_n
         if not np.allclose(actual, (nudges @ lq.stage.cost @ nudges).diagonal(), rtol=0.3, atol=1e-3 * actual.max()):
             return None
         return solve_by_default(lq)
-    except UnseenModeError as error:
-        if free_nodes.sum() > 1:
-            return None
-        raise ModelError(
-            f"The free equilibria form a line or a surface that misses the grid's nodes, since the cost does not see "
-            f"{error.args[0]}. Weigh that mode, use a discount, or put nodes on those equilibria."
-        ) from None
+    except UnseenModeError:
+        raise
     except BridgeError:
         return None

@@ -87,10 +87,10 @@ class SemiLagrangian:
     def _outcomes(self) -> Floats:
         """A pair for each direction of the noise, and the centre. They match its covariance and fourth moments."""
         plant, n = self.model.plant, self.model.n
-        if plant.noise is None or not plant.noise.any():
+        if not self.model.is_noisy or plant.noise is None:
             return np.eye(1, n + 1, n)
         # Noise that comes at a step's end is discounted for longer than it should be.
-        duration = 1.0 if plant.dt else self.step * self.model.discount_over(-self.step / 2)
+        duration = 1.0 if plant.dt else self.step * self.model.discount_over(-self.step / 2 * (plant.horizon is None))
         root = square_root(plant.noise * duration).T / self.grid.spacing
         root = root[np.linalg.norm(root, axis=1) > 1e-7 * abs(root).max()]
         reach = max(3, len(root))
@@ -116,7 +116,7 @@ class SemiLagrangian:
                     self.discount ** share[arrived],
                 )
                 cells = np.linalg.norm((ends - x)[:, arrived] / self.grid.spacing[:, None], axis=0)
-                paid = share[arrived] + (0 if plant.dt else self.goal.cells_left(entry) / np.maximum(cells, 1e-9))
+                paid = share[arrived] + self.goal.cells_left(entry) / np.maximum(cells, 1e-9)
                 cost = cost.copy()
                 cost[arrived] = paid * cost[arrived] + delay * self.model.terminal(entry)
                 ends[:, arrived] = entry

@@ -2,19 +2,29 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bridge.continuous.grid.accuracy import estimate_error
+from bridge.continuous.grid.accuracy import error_at_goal, estimate_error
 from bridge.continuous.grid.design import Design, coarseness_of, first_design, levels_of
 from bridge.continuous.grid.field import Field, chance_field
 from bridge.continuous.grid.grid import Grid
 from bridge.continuous.grid.horizon import Slice, solve_slices
 from bridge.continuous.grid.level import Level
+from bridge.continuous.grid.ranges import adds_nothing, fills_its_box, refitted
+from bridge.continuous.grid.rest import find_discounted_rests
 from bridge.continuous.grid.results import GridSolution
-from bridge.continuous.grid.stationary import RoundOperator, TableSolver, find_exits, find_risk, solve_rounds
+from bridge.continuous.grid.stationary import (
+    RoundOperator,
+    TableSolver,
+    find_exits,
+    find_risk,
+    require_ending,
+    solve_rounds,
+)
 from bridge.continuous.problem import ControlProblem
 from bridge.core.arrays import Floats, on_host
 from bridge.core.errors import ModelError, NoSolutionError
@@ -24,7 +34,7 @@ from bridge.finite.devices import sweepers_on
 from bridge.finite.refinement import estimate, solve_to_tolerance
 from bridge.finite.table import Table
 
-MOST_FITS = 25
+MOST_FITS, MOST_GROPINGS = 25, 4
 RELATIVE_TOLERANCE = 1e-8
 
 
@@ -57,6 +67,10 @@ def solve_on_grid(
     with np.errstate(all="ignore"), table_solver(method, device, monitor) as solve:
         design = first_design(plant, grid, upwind, step, inputs, riccati)
         grids = levels_of(grid)
+        if not upwind and fills_its_box(design.model, grid):  # which lets a long step switch on the way
+            design = replace(design, listed=None)
+        if riccati and not design.must_end:
+            design = replace(design, rests=find_discounted_rests(design.model, grid, grids[0], design.box))
         answers: list[Answer] = []
         design = fitted(design, grids[0], solve, monitor)
         if plant.horizon is not None:
@@ -70,8 +84,19 @@ def solve_on_grid(
         fields = [answer.field for answer in answers]
         ratios = [coarseness_of(coarse.grid, fine.grid) for coarse, fine in pairwise(answers)]
         errors, order = estimate_error(fields, ratios, answer.slices[0].exits, 4 if plant.dt else 1 if upwind else 2)
+        if design.goal is not None and not plant.dt and (upwind or design.model.is_noisy):
+            errors += error_at_goal(design.model, answer.field, design.goal)
     errors += answer.change + answer.bound
-    common = design.model, grid, answer.slices, answer.inputs, design.box, answer.counts, design.rests, answer.step
+    common = (
+        design.model,
+        grid,
+        answer.slices,
+        design.model.admitted(answer.inputs),
+        design.box,
+        answer.counts,
+        design.rests,
+        answer.step,
+    )
     return monitor.accept(
         GridSolution(*common, errors, order, answer.bound, monitor.method, monitor.history), answer.bound
     )
@@ -99,11 +124,15 @@ def fitted(design: Design, grid: Grid, solve: TableSolver, monitor: Monitor) -> 
         answer = _solve_level(design, level, None, solve, False)
         moving = np.isnan(level.fixed)
         usable = moving & answer.field.alive
-        last, usable = design, usable if usable.mean() > 0.5 or (usable.any() and not is_open) else moving
+        if is_open and usable.sum() < moving.sum() / 2 and attempt < MOST_GROPINGS:  # wider inputs may save more nodes
+            design = replace(design, box=refitted(design.model, design.box, np.transpose(design.box).repeat(9, axis=1)))
+            design = design.with_speed_of(*design.samples())
+            continue
         if not usable.any():
             return design
-        design = design.fitted_to(grid, answer.inputs, usable)
-        design = design.widened(answer.inputs[:, usable]) if is_open else design
+        last, design = design, design.fitted_to(grid, answer.inputs, usable)
+        box = refitted(design.model, design.box, answer.inputs[:, usable]) if is_open else design.box
+        design = design if adds_nothing(design.model, grid, design.box, box) else replace(design, box=box)
         if np.array_equal(design.box, last.box) and (
             attempt > 1 or 0.6 < design.step_on(grid) / last.step_on(grid) < 1.6
         ):
@@ -123,16 +152,27 @@ def _solve_level(design: Design, level: Level, coarser: Answer | None, solve: Ta
     if coarser is not None:
         start = coarser.field.on(grid)
         risk = chance_field(coarser.grid, coarser.field.risk).on(grid) if coarser.field.risk.any() else risk
-    operator = RoundOperator(level, solve, leak, start, coarser is not None)
+    operator = RoundOperator(level, solve, leak, start, coarser is not None, design.must_end)
     last = solve_rounds(operator, find_risk(level, solve, leak, design.must_end, risk))
     field, exits, bound = last.image, np.zeros(grid.size), np.inf
     if is_last and field.alive.any():
         tolerance = level.monitor.settings.tol or RELATIVE_TOLERANCE * float(abs(field.value).max()) or 1e-300
         value, bound, _ = solve(last.table, operator.discount, np.append(field.value, 0), tolerance)
         field = Field(grid, value[:-1], field.risk)
+        if design.must_end and plant.goal is not None and operator.cheapest < 0:
+            require_ending(level, field, last.inputs, solve, operator.discount)
         exits = find_exits(level, field, last.inputs, solve, leak)
     now = Slice(np.where(field.alive, field.value, np.inf), field.risk, exits)
-    return Answer(grid, field, [now], last.inputs, last.change, bound, scheme.step, level.lattice.counts)
+    return Answer(
+        grid,
+        field,
+        [now],
+        last.inputs,
+        last.change + operator.rent / min(1, design.speed * (1 if plant.dt else scheme.step)),
+        bound,
+        scheme.step,
+        level.lattice.counts,
+    )
 
 
 def _why_nowhere(plant: ControlProblem) -> str:

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bridge.continuous.calling import describe_point
 from bridge.continuous.grid.accuracy import exit_weighting
 from bridge.continuous.grid.field import Field, chance_field
 from bridge.continuous.grid.kernels import DOOMED
 from bridge.continuous.grid.level import Choice, Chunk, Level, side_by_side
 from bridge.continuous.grid.schemes import Moves
 from bridge.core.arrays import Flags, Floats, Indices
+from bridge.core.errors import NoSolutionError
 from bridge.core.iteration import value_iteration
 from bridge.finite.graph import Graph
 from bridge.finite.table import Table
@@ -40,16 +42,25 @@ class Round(NamedTuple):
 
 
 class RoundOperator:
-    """``leak`` is the least chance with which a step of a table ends."""
+    """``leak`` is the least chance with which a step of a table ends.
 
-    def __init__(self, level: Level, solve: TableSolver, leak: float, start: Floats, is_warm: bool) -> None:
+    Where waiting is nearly free, it would put off a goal for ever. Each step then pays a slight ``rent``.
+    """
+
+    def __init__(
+        self, level: Level, solve: TableSolver, leak: float, start: Floats, is_warm: bool, must_end: bool
+    ) -> None:
         self.level, self.solve, self.start, self.is_warm = level, solve, start, is_warm
-        self.discount, self.rounds, self.gap, self.last = min(level.scheme.discount, 1 - leak), 0, 0.0, np.inf
-        self.cheapest = ending = np.inf
+        self.cheapest, ending, self._dearest = np.inf, np.inf, 0.0
         for _, _, (targets, cost, _) in level.chunks():
             ends = np.isnan(targets[0])
             self.cheapest = min(self.cheapest, cost.ravel().min(where=~ends, initial=np.inf))
             ending = min(ending, cost.ravel().min(where=ends, initial=0))
+            self._dearest = max(self._dearest, abs(cost).max(where=cost < np.inf, initial=0))
+        self.cheapest = self.cheapest if self.cheapest < np.inf else self._dearest
+        self.may_dawdle = must_end and level.model.plant.goal is not None and self.cheapest < 1e-3 * self._dearest
+        self.discount = min(level.scheme.discount, 1 - leak / (20 if self.may_dawdle else 1))
+        self.rounds, self.gap, self.last, self.rent = 0, 0.0, np.inf, 0.0
         self.least_value = ending + min(0, self.cheapest) / (1 - self.discount)
         # Near a kink, frozen corrections can make a cycle pay. Costs are then kept near the cheapest real one.
         self.is_guarded = level.model.plant.goal is not None
@@ -65,6 +76,10 @@ class RoundOperator:
             if (stuck & field.alive).any():
                 field = Field(grid, field.value, np.where(stuck, 1.0, field.risk), level.scheme.curved)
                 continue
+            if self.may_dawdle:
+                largest = min(float(abs(field.value).max()) or self._dearest, self._dearest * max(grid.shape))
+                self.rent = 2 * (1 - self.discount) * largest
+                table.reward[table.rows.columns[table.rows.indptr[:-1]] < grid.size] -= self.rent
             scale = float(abs(field.value).mean()) or float(abs(table.reward).mean()) or 1.0
             tolerance = max(FINEST * scale, SETTLED / 10 * min(self.gap or 1e-3 * scale, self.last))
             value, _, pairs = self.solve(table, self.discount, np.append(field.value, 0), tolerance)
@@ -145,6 +160,18 @@ def find_exits(level: Level, field: Field, inputs: Floats, solve: TableSolver, l
     if not table.reward.any():
         return np.zeros(level.grid.size)
     return solve(table, min(slower, 1 - leak), np.zeros(table.n_states), 10 * RISK_TOLERANCE)[0][:-1].clip(0)
+
+
+def require_ending(level: Level, field: Field, inputs: Floats, solve: TableSolver, discount: float) -> None:
+    """A policy that prefers the table's leak to the goal is on a cycle that pays."""
+    choices = level.policy_choices(inputs, field.alive)
+    table = level.tabulate(field, choices, 1, lambda q, *_: np.full(len(q), 1 - discount), False)
+    if (leaked := solve(table, discount, np.zeros(table.n_states), RISK_TOLERANCE)[0][:-1]).max() > 0.5:
+        x = level.grid.columns(np.array([np.where(leaked > 0.5, field.value, np.inf).argmin()]))[:, 0]
+        raise NoSolutionError(
+            f"The total cost is unbounded: near {describe_point(x)} the plant can gain for ever without reaching the "
+            f"goal. Give the problem a discount or a horizon."
+        )
 
 
 def solve_rounds(operator: RoundOperator, risk: Floats) -> Round:

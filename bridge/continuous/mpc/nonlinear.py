@@ -75,7 +75,7 @@ class NonlinearPlanner:
                     path = optimise(shooting, path, False, Monitor("ilqr", Settings(max_iter=300))).image
                     other = self._from(self._blocks(path.states, path.inputs, previous))
                     plan, breach = min((plan, breach), other, key=lambda each: (bool(each[1]), not each[0].converged))
-        if breach and self.soft is None:
+        if breach and (self.soft is None or not plan.cost < np.inf):
             raise NoSolutionError(f"{breach} The search is local. With soft=True, state constraints give way instead.")
         if not plan.converged:
             warnings.warn(
@@ -106,10 +106,18 @@ class NonlinearPlanner:
             if substeps <= shooting.substeps:
                 break
             shooting = self._shootings.setdefault(substeps, shooting.with_substeps(substeps))
+        sizes = shooting.sizes(states, inputs)
+        if not converged and not (abs(self._point(shooting, blocks, sizes).defects) <= 1e-4 * sizes[:-m]).all():
+            # The steps do not join up, so the plan is judged by where its inputs really lead.
+            states, inputs, cost = shooting.follow(states[0], lambda t, _: inputs[t, :, None])[0]
+            blocks = self._blocks(states, inputs, blocks[0, :m])
+            if not cost < np.inf:
+                plan = Plan(states, inputs, cost, np.inf, np.inf, "sqp", False, is_local=True)
+                return plan, "No plan was found along which the state stays finite."
         levels = self.rows @ blocks.ravel()
         excess = np.maximum(levels - self.upper, self.lower - levels)
         plan = Plan(states, inputs, cost, step.gain, float(excess.max(initial=0)), "sqp", converged, is_local=True)
-        if plan.violation <= 0 or (shares := excess / self._row_sizes(shooting, blocks)).max() <= FEASIBLE:
+        if plan.violation <= 0 or (shares := excess / self._row_sizes(shooting, blocks, sizes)).max() <= FEASIBLE:
             return plan, None
         row = int(np.flatnonzero(shares > FEASIBLE)[0])
         at, own = divmod(row, len(self.limits.rows))

@@ -83,6 +83,8 @@ class Shooting:
 
     def explain(self, states: Floats, inputs: Floats) -> ModelError:
         """Why a first path has no finite cost or derivatives."""
+        if (lost := first_true(~np.isfinite(states))) is not None:
+            states, inputs = states[: lost[0] + 1], inputs[: lost[0]]
         stages, ending = self.expand(states, inputs, self.sizes(np.nan_to_num(states, posinf=0, neginf=0), inputs))
         broken = first_true(~np.isfinite(stages.curvature))
         if broken is None:

@@ -1,5 +1,6 @@
 """Finding a locally optimal path: from the user's options to the result."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,18 +11,21 @@ from bridge.continuous.bounds import Box
 from bridge.continuous.grid.results import GridSolution
 from bridge.continuous.model import Model
 from bridge.continuous.paths.ilqr import Iterate, optimise
-from bridge.continuous.paths.shooting import Path, Shooting
+from bridge.continuous.paths.shooting import Law, Path, Shooting
 from bridge.continuous.paths.terminal import read_terminal
 from bridge.continuous.problem import ControlProblem
 from bridge.core.arrays import Floats, as_count, as_floats, as_number, at_time
-from bridge.core.errors import ConvergenceError, ModelError, NoSolutionError
+from bridge.core.errors import BridgeError, ConvergenceError, ModelError, NoSolutionError
 from bridge.core.history import History
 from bridge.core.monitor import Monitor
 from bridge.core.rollout import unwrapped, with_time
 from bridge.core.text import counted
+from bridge.linear.lq import LQ
 from bridge.linear.reading import read_duration, read_vector, whole_steps
+from bridge.linear.solvers import solve_by_default
 
 USUAL_STEPS, MOST_STEPS, MOST_ITERATIONS = 100, 1_000_000, 2000
+ESCAPE = 1e8  # times the start's size
 STIR = 1e-2  # of an input's range
 
 
@@ -139,7 +143,7 @@ def solve_path(
 def first_path(shooting: Shooting, x: Floats, guess: Any, rest: Floats) -> tuple[Shooting, Path]:
     """Follow some inputs or a controller. By default the ``rest`` input is stirred, so as not to start on a saddle."""
     model, guess = shooting.model, unwrapped(guess, "controller")
-    period = 1 if model.plant.dt else shooting.span
+    period, is_default = 1 if model.plant.dt else shooting.span, guess is None
     if callable(guess):
         function = with_time(guess)
 
@@ -161,9 +165,25 @@ def first_path(shooting: Shooting, x: Floats, guess: Any, rest: Floats) -> tuple
 
     held = np.tile(x, (shooting.steps + 1, 1)), np.tile(rest, (shooting.steps, 1))
     shooting = shooting.with_substeps(shooting.substeps_for(*held))
-    if not (path := shooting.follow(x, law)[0]).cost < np.inf:
+    path = shooting.follow(x, law)[0]
+    if is_default and not abs(path.states).max() + abs(path.cost) < ESCAPE * (1 + abs(x).max()):
+        with suppress(BridgeError, np.linalg.LinAlgError):
+            path = min(path, shooting.follow(x, _holding(shooting, x, rest))[0], key=lambda each: each.cost)
+    if not path.cost < np.inf:
         raise shooting.explain(path.states, np.nan_to_num(path.inputs))
     return shooting, path
+
+
+def _holding(shooting: Shooting, x: Floats, rest: Floats) -> Law:
+    """Feedback that keeps an unstable plant near its start."""
+    states, inputs, n = np.array([x, x]), rest[None], len(x)
+    sizes = shooting.sizes(states, inputs)
+    value, slope, _ = shooting.expand(states, inputs, sizes)[0]
+    A, B = slope[0, :n, :n], slope[0, :n, n:]
+    effort = (B.T / sizes[:n] ** 2) @ B
+    K = solve_by_default(LQ(A, B, np.diag(sizes[:n] ** -2), effort + 1e-9 * np.diag(sizes[n:] ** -2), dt=1)).K
+    held = rest + np.linalg.lstsq(B, x - value[0, :n])[0]
+    return lambda _, states: held[:, None] - K @ (states - x[:, None])
 
 
 def _read_steps(plant: ControlProblem, horizon: int | None, step: float | None) -> tuple[float, int]:

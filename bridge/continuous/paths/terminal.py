@@ -98,7 +98,7 @@ def read_terminal(given: Any, model: Model, span: float, near: Floats | None = N
         return Quadratic(read_form(given, "terminal", n), centre, np.zeros(n)), point
     point = _equilibrium(model, point)
     try:
-        lq = as_lq(model, expansion_at(model, point, np.where(point != 0, abs(point), 1.0))).replace(noise=None)
+        lq = as_lq(model, expansion_at(model, point)).replace(noise=None)
         return _of_solution(solve_by_default(lq if plant.dt else sample(lq, span)), point[:n]), point
     except BridgeError as error:
         where = describe_point(*np.split(point, [n]))

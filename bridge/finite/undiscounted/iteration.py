@@ -36,6 +36,10 @@ class Residual(NamedTuple):
     def image(self) -> Floats:
         return self.sweep.image
 
+    @property
+    def policy_changed(self) -> bool:
+        return self.sweep.changed
+
 
 # The bound that a sweep proves, and the span of the residual that would be enough.
 Judge = Callable[[Sweep], tuple[float, float]]

@@ -1,0 +1,311 @@
+"""Auditing a controller on a plant, by runs that share their starts and their noise with a reference."""
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bridge.api.calls import solve
+from bridge.checks.audit_results import Audit
+from bridge.continuous.agents import Lottery, own_step
+from bridge.continuous.batch import Runs, agent_of, run_batch
+from bridge.continuous.grid.results import GridSolution
+from bridge.continuous.model import Model
+from bridge.continuous.mpc.controller import MPC
+from bridge.continuous.problem import ControlProblem
+from bridge.core.arrays import Floats
+from bridge.core.errors import ConvergenceError, ModelError, NoSolutionError
+from bridge.core.rollout import USUAL_STEPS
+from bridge.linear.reading import whole_steps
+from bridge.linear.sampling import sample
+
+LONGEST = 16  # times the usual steps, while the tail still counts
+SETTLED = 2e-3  # of the total: what may be added in the last quarter of the runs
+GROWTH = 1e3  # of a state's size, which is divergence if it is still rising
+CONFIDENCE = 1.96
+MOST_TRACED = 8  # runs, where each value takes a plan
+
+
+class Reference(NamedTuple):
+    """``value(columns, step number)`` is its cost-to-go, and ``error`` that of its total from each start.
+
+    With no ``controller``, its totals are its values.
+    """
+
+    name: str
+    value: Callable[[Floats, int], Floats]
+    controller: Any
+    error: Floats
+    is_cheap: bool
+
+
+def best_reference(
+    plant: ControlProblem, model: Model, starts: Floats, step: float, solution: GridSolution | None
+) -> Reference:
+    """The Riccati solution, or a long plan on a linear plant with no noise, or the grid, or else a local plan."""
+    period, is_smooth = 1 if plant.dt else step, not (plant.goal or plant.obstacles) and plant.input_set is None
+    if (
+        plant.lq is not None
+        and is_smooth
+        and not np.isfinite([*model.inputs.lower, *model.inputs.upper, *model.states.lower, *model.states.upper]).any()
+    ):
+        best, held = solve(plant.lq), solve(plant.lq if plant.dt else sample(plant.lq, step))
+        error = np.array(
+            [
+                abs((held.average_cost or 0) / period - (best.average_cost or 0))
+                or abs(held.value_at(x) - best.value_at(x))
+                for x in starts
+            ]
+        )
+        return Reference(
+            "the Riccati solution", lambda x, t: _quadratic_values(held, x, t), held.controller, error, True
+        )
+    if solution is not None and (plant.lq is None or plant.noise is not None or not is_smooth):
+        error = np.asarray(solution.error_at(starts))
+        return Reference(
+            "the grid's controller",
+            lambda x, t: solution.timeline.value(x, t * period),
+            solution.controller,
+            error,
+            True,
+        )
+    if not is_smooth or plant.noise is not None:
+        raise ModelError(
+            "With noise, a goal, obstacles or listed inputs, the reference must come from a grid. Pass grid=."
+        )
+    planner = _Planner(plant, model, step)
+    error = np.array([planner.error(x) for x in starts[:MOST_TRACED]]).max() + np.zeros(len(starts))
+    name = "a long-horizon QP" if plant.lq is not None else "a locally optimal plan"
+    return Reference(name, planner.values, None, error, False)
+
+
+class _Planner:
+    def __init__(self, plant: ControlProblem, model: Model, step: float) -> None:
+        self.plant, self.model, self.step = plant, model, step
+        self.horizon = (
+            None
+            if plant.horizon is None
+            else plant.horizon
+            if plant.dt
+            else whole_steps(plant.horizon, step, "The horizon")
+        )
+        self.steps = self.horizon or (400 if plant.lq is not None else max(10, 100 // model.m))
+        self._plans: dict[int, MPC] = {}
+
+    def values(self, x: Floats, t: int) -> Floats:
+        if self.horizon == t:
+            return self.model.terminal(x)
+        return np.array([self._cost(state, self.steps - (t if self.horizon else 0)) for state in x.T])
+
+    def error(self, x: Floats) -> float:
+        """What halving the horizon changes."""
+        whole = self._cost(x, self.steps)
+        return (
+            0.0
+            if whole == np.inf
+            else 1e-8 * abs(whole) + (0 if self.horizon else abs(whole - self._cost(x, self.steps // 2)))
+        )
+
+    def _cost(self, x: Floats, steps: int) -> float:
+        if steps not in self._plans:
+            terminal = np.zeros((len(x), len(x))) if self.horizon and self.plant.terminal is None else None
+            self._plans = dict(list(self._plans.items())[-2:]) | {
+                steps: MPC(self.plant, steps, self.step, terminal=terminal)
+            }
+        try:
+            return self._plans[steps].plan(x).cost
+        except (NoSolutionError, ConvergenceError):
+            return math.inf
+
+
+class Pairing:
+    """One set of starts, with its reference. Each start is run ``repeats`` times."""
+
+    def __init__(
+        self,
+        plant: ControlProblem,
+        starts: Floats,
+        step: float,
+        steps: int | None,
+        repeats: int,
+        seed: int,
+        solution: GridSolution | None,
+    ) -> None:
+        self.plant, self.model, self.starts, self.step, self.seed = plant, Model(plant, starts[0]), starts, step, seed
+        self.steps, self.repeats, self.columns = steps, repeats, starts.T.repeat(repeats, axis=1)
+        self.model.wrap = self.model.wrap if solution is None else solution.grid.wrapped
+        self.reference = best_reference(plant, self.model, starts, step, solution)
+        endless = plant.horizon is None and plant.goal is None and self.model.discount_over(step) == 1
+        self.is_average = endless and plant.noise is not None
+        self._reference_totals: dict[int, Floats] = {}
+
+    def audit(self, controller: Any) -> Audit:
+        steps = 10**9 if self.plant.horizon is not None else self.steps or USUAL_STEPS * (5 if self.is_average else 1)
+        while True:
+            runs = self._run(controller, steps)
+            growing = self._growing(runs)
+            is_settled = self._is_settled(runs, growing)
+            if is_settled or self.steps or steps >= LONGEST * USUAL_STEPS:
+                break
+            steps *= 2
+        totals, tail = self._totals(runs, growing)
+        best = self._best_totals(steps)
+        with np.errstate(invalid="ignore"):
+            regrets = np.where(best < np.inf, totals - best, np.nan).reshape(len(self.starts), -1)
+        return self._audit(runs, regrets, totals, best, float(tail.mean()), is_settled, growing)
+
+    def _run(self, controller: Any, steps: int) -> Runs:
+        return run_batch(
+            self.model,
+            agent_of(controller, self.model, self.step, self.seed),
+            self.columns,
+            steps,
+            self.step,
+            self.seed,
+        )
+
+    def _growing(self, runs: Runs) -> Any:
+        sizes = abs(runs.states).max(axis=1)
+        is_rising = sizes[-1 - len(sizes) // 8 :].max(axis=0) > 2 * sizes[: max(1, len(sizes) * 3 // 4)].max(axis=0)
+        return (
+            ~runs.ended & is_rising & (sizes[-1] > GROWTH * max(sizes[0].max(), sizes[: len(sizes) // 20 + 2].mean()))
+        )
+
+    def _is_settled(self, runs: Runs, growing: Any) -> bool:
+        going = np.isfinite(runs.totals) & ~runs.ended & ~growing
+        if self.is_average or not going.any():
+            return True
+        quarter = max(1, len(runs.costs) // 4)
+        late = runs.weights[:-1][-quarter:] @ abs(runs.costs[-quarter:, going])
+        return bool(
+            late.sum() <= SETTLED * (runs.weights[:-1] @ abs(runs.costs[:, np.isfinite(runs.totals) & ~growing])).sum()
+        )
+
+    def _totals(self, runs: Runs, growing: Any) -> tuple[Floats, Floats]:
+        tail, lost = np.zeros(len(runs.totals)), growing | np.isinf(runs.totals)
+        if self.is_average:  # the first fifth is left out, since it remembers the start
+            means = runs.costs[len(runs.costs) // 5 :].mean(axis=0) / (1 if self.plant.dt else self.step)
+            return np.where(lost, np.inf, means), tail
+        if (going := ~runs.ended & ~lost).any():
+            with np.errstate(all="ignore"):
+                tail[going] = runs.weights[-1] * self.reference.value(runs.states[-1][:, going], len(runs.costs))
+        # A state that has broken the constraints may have no value, which is reported as a violation instead.
+        tail[np.isinf(tail) & (self._excess(runs) > 0)] = 0
+        return np.where(lost, np.inf, runs.totals + tail), np.where(np.isfinite(tail), tail, 0)
+
+    @cached_property
+    def _start_values(self) -> Floats:
+        return self.reference.value(self.starts.T, 0).repeat(self.repeats)
+
+    def _best_totals(self, steps: int) -> Floats:
+        if self.reference.controller is None:
+            return self._start_values
+        if steps not in self._reference_totals:
+            runs = self._run(self.reference.controller, steps)
+            self._reference_totals[steps] = self._totals(runs, self._growing(runs))[0]
+        return self._reference_totals[steps]
+
+    def _excess(self, runs: Runs) -> Floats:
+        states, (lower, upper) = runs.states[1:], (side[:, None] for side in self.model.states)
+        excess = np.maximum(states - upper, lower - states).max(axis=(0, 1), initial=0)
+        excess[excess <= 1e-6 * abs(runs.states).max(axis=(0, 1))] = 0
+        if self.plant.obstacles is not None and len(states):
+            excess[
+                self.model.in_obstacle(self.model.wrap(np.concatenate(list(states), axis=1)))
+                .reshape(len(states), -1)
+                .any(axis=0)
+            ] = np.inf
+        return excess
+
+    def _audit(
+        self, runs: Runs, regrets: Floats, totals: Floats, best: Floats, tail: float, is_settled: bool, growing: Any
+    ) -> Audit:
+        by_start, reference, notes = regrets.mean(axis=1), self.reference, []
+        if not (usable := ~np.isnan(by_start)).any():
+            raise NoSolutionError(
+                "From none of the starts can any controller keep the constraints. Choose other starts."
+            )
+        if not usable.all():
+            notes.append(f"{np.count_nonzero(~usable)} starts are left out, since even the reference fails from them.")
+        regret, runs_used, error = (
+            float(by_start[usable].mean()),
+            usable.repeat(self.repeats),
+            float(reference.error[usable].mean()),
+        )
+        spread = 0.0
+        if self.repeats > 1 and regret < np.inf:
+            spread = CONFIDENCE * float(np.sqrt(regrets[usable].var(axis=1, ddof=1).mean() / regrets[usable].size))
+        late = float(
+            (
+                runs.weights[:-1]
+                @ (abs(runs.costs) * ~growing * (np.arange(len(runs.costs)) >= 0.75 * len(runs.costs))[:, None])
+            ).mean()
+        )
+        unseen = 0.0 if self.is_average or (runs.ended | growing).all() else late + abs(tail) if is_settled else np.inf
+        if not is_settled and regret < np.inf:
+            notes.append(f"The cost was still growing after {len(runs.costs):,} steps, so the regret is at least this.")
+        if math.isinf(error):
+            notes.append("Some starts are spoiled by the edge of the grid, or are barely feasible. Use a larger box.")
+        excess, interval = (
+            self._excess(runs),
+            (regret - spread - error, regret + spread + error + unseen) if regret < np.inf else (regret, regret),
+        )
+        means = float(totals[runs_used].mean()), float(best[runs_used].mean())
+        return Audit(
+            repr(self.plant),
+            regret,
+            interval,
+            *means,
+            reference.name,
+            error,
+            self.starts,
+            by_start,
+            tail=tail,
+            violation=float(excess.max()),
+            violated=float((excess > 0).mean()),
+            diverged=float(np.isinf(totals[runs_used]).mean()),
+            notes=tuple(notes),
+            along_the_way=lambda: self._advantages(runs, runs_used & np.isfinite(totals)),
+        )
+
+    def _advantages(self, runs: Runs, usable: Any) -> Floats:
+        chosen = np.flatnonzero(usable)
+        chosen = chosen if self.reference.is_cheap else chosen[:: len(chosen) // MOST_TRACED + 1]
+        steps = len(runs.costs) if self.reference.is_cheap else min(len(runs.costs), USUAL_STEPS)
+        if not len(chosen):
+            return np.zeros(0)
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            values = (
+                np.array([self.reference.value(runs.states[t][:, chosen], t) for t in range(steps + 1)])
+                * runs.weights[: steps + 1, None]
+            )
+            added = (runs.costs[:steps, chosen] * runs.weights[:steps, None] + np.diff(values, axis=0)) * runs.active[
+                :steps, chosen
+            ]
+        return np.where(np.isfinite(added), added, 0).mean(axis=1)
+
+
+def shared_step(plant: ControlProblem, controllers: list[Any], solution: GridSolution | None) -> float:
+    """In continuous time, the period of the controllers that have one, or else the grid's, or one
+    that suits the LQR.
+    """
+    periods = {own_step(each.controllers[0] if isinstance(each, Lottery) else each) for each in controllers} - {None}
+    if len(periods) > 1:
+        raise ModelError(f"The controllers have different periods, {periods}. Pass step=, or audit them one by one.")
+    if periods:
+        return periods.pop() or 0.0
+    if solution is not None:
+        return solution.controller.step
+    if plant.lq is None:
+        raise ModelError("step is required when dt=0: give the time for which each input is held.")
+    fine = 0.05 / (abs(solve(plant.lq.replace(horizon=None)).poles).max() or 1.0)
+    return fine if plant.horizon is None else plant.horizon / math.ceil(plant.horizon / fine)
+
+
+def _quadratic_values(solution: Any, x: Floats, t: int) -> Floats:
+    P, linear, constant, period = solution._value_terms(t)
+    error = x.T - solution.lq.term("reference", period)
+    return ((error @ P + 2 * linear) * error).sum(axis=1) + constant

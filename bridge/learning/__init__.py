@@ -1,0 +1,1 @@
+"""Learning from samples, and policy gradients."""
