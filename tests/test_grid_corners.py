@@ -194,3 +194,10 @@ def test_mistakes_in_the_functions_are_named():
             solve(ControlProblem(dynamics, one, **UNIT, **options), grid=LINE)
     with pytest.raises(bridge.ModelError, match="terminal cost is zero and level"):
         bridge.linearize(ControlProblem(drive, square, dt=0, horizon=1, terminal=lambda x: (x[0] - 1) ** 2), [0])
+
+
+def test_the_controller_does_not_stall_beside_a_small_goal():
+    plant = ControlProblem(push, one, goal=lambda x: x @ x <= 0.02**2, **UNIT)
+    solution = solve(plant, grid=Grid([-2, -2], [2, 2], 161))
+    for start in np.random.default_rng(0).uniform(-1, 1, (6, 2)):
+        assert simulate(plant, solution, start, 600).cost == pytest.approx(solution.value_at(start), abs=0.1)

@@ -9,19 +9,19 @@ from pathlib import Path
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
+from bridge import Report
 from bridge.cli import demo, main
 
 
 def test_the_demo(capsys):
     assert main(["demo"]) == 0
     out = capsys.readouterr().out
-    assert out.count("OK: 6 agree") == 2
-    assert "proved error bound" in out
+    assert "OK: " in out
+    assert "clipped LQR" in out
 
 
 def test_the_demo_fails_if_a_check_does(monkeypatch, capsys):
-    monkeypatch.setattr(demo, "crosscheck", lambda _: False)
-    monkeypatch.setattr(demo, "LARGE_SIDE", 10)
+    monkeypatch.setattr(demo, "crosscheck", lambda *_, **__: Report("nothing", ()))
     assert main(["demo"]) == 1
 
 

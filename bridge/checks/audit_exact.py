@@ -159,6 +159,8 @@ def _where(best: Any, policy: Any, start: Floats) -> dict[str, Any]:
             loss, onward = steady or (losses(time), (policy_at(time) @ mdp.at(time).table.matrix()).T)
             rows.append(mass * loss if mdp.horizon is not None else np.array([mass @ loss]))
             mass = mdp.discount * (onward @ mass)
+            if steady and mass @ (loss > 0) <= 1e-6 * start @ (loss > 0):
+                break
         return np.array(rows).reshape(len(rows), -1 if rows else 0)
 
     if mdp.horizon is not None:

@@ -46,7 +46,7 @@ class Audit(Page):
     @property
     def beats_reference(self) -> bool:
         """By more than the errors explain: the controller breaks a constraint, or the reference is not optimal."""
-        return self.interval[1] < 0
+        return bool(self.interval[1] < 0)
 
     @cached_property
     def by_step(self) -> Floats | None:

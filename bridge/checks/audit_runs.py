@@ -64,7 +64,7 @@ def best_reference(
             "the Riccati solution", lambda x, t: _quadratic_values(held, x, t), held.controller, error, True
         )
     if solution is not None and (plant.lq is None or plant.noise is not None or not is_smooth):
-        error = np.asarray(solution.error_at(starts))
+        error = solution.error_at(starts)
         return Reference(
             "the grid's controller",
             lambda x, t: solution.timeline.value(x, t * period),
@@ -140,6 +140,7 @@ class Pairing:
         self.reference = best_reference(plant, self.model, starts, step, solution)
         endless = plant.horizon is None and plant.goal is None and self.model.discount_over(step) == 1
         self.is_average = endless and plant.noise is not None
+        self._is_reference_settled = False
         self._reference_totals: dict[int, Floats] = {}
 
     def audit(self, controller: Any) -> Audit:
@@ -150,7 +151,7 @@ class Pairing:
             is_settled = self._is_settled(runs, growing)
             if is_settled or self.steps or steps >= LONGEST * USUAL_STEPS:
                 break
-            steps *= 2
+            steps *= 4
         totals, tail = self._totals(runs, growing)
         best = self._best_totals(steps)
         with np.errstate(invalid="ignore"):
@@ -204,8 +205,18 @@ class Pairing:
         if self.reference.controller is None:
             return self._start_values
         if steps not in self._reference_totals:
-            runs = self._run(self.reference.controller, steps)
-            self._reference_totals[steps] = self._totals(runs, self._growing(runs))[0]
+            totals = (
+                None
+                if self.model.is_noisy or self.steps or not USUAL_STEPS < steps < 10**9
+                else self._best_totals(steps // 4)
+            )
+            if totals is None or not self._is_reference_settled:
+                runs = self._run(self.reference.controller, steps)
+                totals, self._is_reference_settled = (
+                    self._totals(runs, growing := self._growing(runs))[0],
+                    self._is_settled(runs, growing),
+                )
+            self._reference_totals[steps] = totals
         return self._reference_totals[steps]
 
     def _excess(self, runs: Runs) -> Floats:

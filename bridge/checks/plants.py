@@ -91,7 +91,7 @@ def check_plant(
                 {"terminal": np.zeros((best.model.n,) * 2)} if plant.terminal is None else {},
             )
         elif plant.lq is not None:
-            steps, ending = _steps_to_settle(best, x), {}
+            steps, ending = 2 * _steps_to_settle(best, x), {}
         else:
             steps, ending = min(_steps_to_settle(best, x), 40), {"terminal": best}
         if plant.lq is None and steps * best.model.m > 300:
@@ -153,13 +153,17 @@ def _steps_to_settle(best: GridSolution, x: Floats) -> int:
 def _closed_loop(best: GridSolution, x: Floats) -> tuple[Floats, Floats, str]:
     """The controller's real cost, with the grid's value for whatever is left."""
     plant, count = best.plant, 1 if best.plant.noise is None else NOISY_RUNS
+    if (
+        plant.goal is not None
+        and np.count_nonzero(best.model.in_goal(best.grid.nodes.T)) < 2**best.model.n
+        and not plant.dt
+    ):
+        raise Skip("the goal is too small for this grid's controller to hit at once")
     runs = _runs(
         best, x.repeat(count, axis=0), 10**9 if plant.horizon is not None else MOST_STEPS // (1 if plant.goal else 5)
     )
     left = np.where(runs.ended, 0, runs.weights[-1] * best.timeline.value(runs.states[-1], 0))
     totals = (runs.totals + left).reshape(len(x), count).T
-    if plant.goal is not None and runs.weights[-1] == 1 and not runs.ended.all():
-        raise Skip("the goal is too small to be hit with a held input")
     held = abs(runs.costs).max(initial=0) * 2 * (plant.goal is not None)
     return (
         totals.mean(axis=0),

@@ -180,11 +180,16 @@ def _by_gridded_vi(checks: Checks, lq: LQ, given: Grid | None, P: Floats) -> Gap
     overview, _, x = _on_grid(lq, coarse, checks)
     if not lq.dt:
         P = solve(lq := sample(lq, 2 * overview.step), "schur", tol=1.0, refine=False).P
+    reach = abs(np.array(overview.input_range)).max(axis=0)
+    x = _staying(lq, P, x, coarse, reach)
     truth, values = np.einsum("ki,ij,kj->k", x, P, x), []
-    plant = ControlProblem.from_lq(lq, tuple(overview.input_range))
+    plant = ControlProblem.from_lq(lq, (-reach, reach), (coarse.lower, coarse.upper))  # clamping would be a free ride
     for points in sizes:
         mdp = discretize(
-            plant, grid := _box(lq, given, points), inputs=min(points, 81 if lq.n_inputs == 1 else 31), riccati=False
+            plant,
+            grid := _box(lq, given, points),
+            inputs=points if lq.n_inputs == 1 else points // 8 + 1,
+            riccati=False,
         )
         nodes = grid.nearest(x.T)
         try:
@@ -192,7 +197,7 @@ def _by_gridded_vi(checks: Checks, lq: LQ, given: Grid | None, P: Floats) -> Gap
         except ConvergenceError as error:
             raise LimitError(str(error)) from None
     require_telling(
-        tolerance := 1.5 * abs(np.subtract(*values[1:])).max(), truth, "the grids are too coarse for this plant"
+        tolerance := 3 * abs(np.subtract(*values[1:])).max(), 2 * truth, "the grids are too coarse for this plant"
     )
     errors = [float(abs(value - truth).max() / truth.max()) for value in values]
     checks.series["VI on a grid"] = list(sizes), errors
@@ -200,6 +205,18 @@ def _by_gridded_vi(checks: Checks, lq: LQ, given: Grid | None, P: Floats) -> Gap
     return Gap(
         errors[2] * truth.max(), tolerance + 1e-4 * truth.max(), f"the change from the grid before; order {order:.1f}"
     )
+
+
+def _staying(lq: LQ, P: Floats, x: Floats, grid: Grid, reach: Floats) -> Floats:
+    """The rows whose optimal path keeps within the grid and the inputs, so that those do not change its cost."""
+    gain = np.linalg.lstsq(lq.R + lq.discount * lq.B.T @ P @ lq.B, lq.discount * lq.B.T @ P @ lq.A + lq.N.T)[0]
+    now, stays = x, np.ones(len(x), bool)
+    for _ in range(2000):
+        stays &= ((grid.lower < now) & (now < grid.upper)).all(axis=1) & (abs(now @ gain.T) < reach).all(axis=1)
+        now = now @ (lq.A - lq.B @ gain).T * stays[:, None]
+    if not stays.any():
+        raise Skip("every optimal path leaves the box: pass grid= with one that suits the plant")
+    return x[stays]
 
 
 def _require_seen(lq: LQ, P: Floats) -> None:

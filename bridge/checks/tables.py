@@ -179,7 +179,7 @@ def _by_differences(mdp: MDP) -> Gap:
         here.occupancy * abs(direction)
     )
     tolerance = abs(wide - narrow) + 1e-6 * abs(here.gradient).sum() + noise
-    require_telling(noise, abs(here.gradient).sum() or noise * 4, "the discount is too near 1 for differences")
+    require_telling(noise, abs(here.gradient).sum() or noise * 4, "the gradient is too small for differences")
     return Gap(abs(np.sum(here.gradient * direction) - narrow), tolerance, "halving the difference's step")
 
 

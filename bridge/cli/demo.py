@@ -20,7 +20,7 @@ FAR = [2.0, 1.0]
 
 def tell() -> tuple[bool, list[Page], Any]:
     """Print the story. Return whether its checks passed, its reports, and a function that draws it on a figure."""
-    lq = models.double_integrator().replace(R=0.05)
+    lq = models.double_integrator().replace(Q=np.diag([1, 0.1]), R=0.05)
     plant, grid = ControlProblem.from_lq(lq, input_bounds=([-0.5], [0.5])), Grid([-5, -2.5], [5, 2.5], 101)
     print("A mass is to be brought to rest by a force of at most 0.5. (The first run also compiles, for a minute.)\n")
     print("1. One problem, three solvers. Near rest they agree; far from it, LQR ignores the limit.\n", flush=True)

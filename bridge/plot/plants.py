@@ -32,7 +32,7 @@ def contours(solution: Any, plane: tuple[int, int] = (0, 1), at: Any = None, t: 
         ax.plot(first, np.ma.masked_where(spoiled[:, 0], value[:, 0]), color=COLOURS[0])
         return ax
     ax = axes(ax, names[plane[0]], names[plane[1]])
-    colour_bar(ax, ax.contourf(first, second, value, levels=14, cmap=SHADES), "value")
+    colour_bar(ax, _filled(ax, first, second, value, spoiled), "value")
     if spoiled.any():
         ax.contourf(first, second, 1.0 * spoiled, levels=[0.5, 2], colors="none", hatches=["///"])
     return ax
@@ -126,6 +126,19 @@ def regret_map(
         if not isinstance(starts, np.ndarray) and len(starts) <= 20:
             ax.set_xticks(places, map(literal, starts), rotation=0 if isinstance(starts, range) else 45)
     return ax
+
+
+def _filled(ax: Any, first: Any, second: Any, value: Any, spoiled: Any) -> Any:
+    """The shades span the values that can be trusted, which the spoiled corners would dwarf."""
+    from matplotlib.colors import PowerNorm
+
+    trusted = (value if spoiled.all() else value[~spoiled]).compressed()
+    least, most = (trusted.min(), trusted.max()) if trusted.size else (0, 1)
+    levels = least + (most - least or 1) * np.linspace(0, 1, 15) ** 2
+    norm = PowerNorm(0.5, levels[0], levels[-1])
+    return ax.contourf(
+        first, second, value, levels, cmap=SHADES, norm=norm, extend="max" if spoiled.any() else "neither"
+    )
 
 
 def _slice(grid: Any, plane: tuple[int, int], at: Any, count: int) -> tuple[Any, Any, Any]:

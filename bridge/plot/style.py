@@ -35,4 +35,6 @@ def legend(ax: Any) -> Any:
 
 
 def colour_bar(ax: Any, picture: Any, label: str) -> None:
-    ax.figure.colorbar(picture, ax=ax, label=literal(label))
+    from matplotlib.ticker import MaxNLocator
+
+    ax.figure.colorbar(picture, ax=ax, label=literal(label), ticks=MaxNLocator(6), format="%.4g")

@@ -1,8 +1,8 @@
 """Goals on a grid.
 
 Interpolation would never land a path on one that is thinner than a cell, and the value would converge only as the
-root of the spacing. So a path counts as arriving once it is about a cell away, and pays for the rest of the way at its
-present speed.
+root of the spacing. So a path counts as arriving once it is about a cell away and heading there, and pays for the rest
+of the way at its present speed.
 """
 
 import numpy as np
@@ -13,6 +13,7 @@ from bridge.continuous.model import Model
 from bridge.core.arrays import Flags, Floats
 
 REACH = 1.25  # cells
+HEADING = 0.6  # the cosine within which a path must point at the goal. Counting any that passes leaves dips to stall in
 USUAL_PROBES, MOST_PROBES = 250_000, 2_000_000  # once some of the goal is found, and until then
 
 
@@ -70,6 +71,12 @@ class Goal:
 
     def holds(self, x: Floats) -> Flags:
         return self.model.in_goal(x) if self._tree is None else self.model.in_goal(x) | (self._distance(x) < np.inf)
+
+    def is_nearing(self, x: Floats, later: Floats) -> Flags:
+        """Whether short moves from points that it `holds` head for the goal, or are in it."""
+        moved = np.linalg.norm((self.grid.wrapped(later, x) - x) / self.grid.spacing[:, None], axis=0)
+        left = self.cells_left(x)
+        return np.asarray((left == 0) | (left - self.cells_left(later) >= HEADING * moved) | np.zeros(len(moved), bool))
 
     def cells_left(self, x: Floats) -> Floats | float:
         """From points that it `holds` to the goal itself."""

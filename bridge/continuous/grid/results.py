@@ -124,7 +124,7 @@ class GridSolution:
         """Whether a state is outside the grid, or its optimal path leaves it."""
         points = read_vector(x, "x", self.model.n, varying=True)
         spoiled = self.timeline.spoils(np.atleast_2d(points).T, t)
-        return bool(spoiled[0]) if points.ndim == 1 else spoiled
+        return bool(spoiled[0]) if points.ndim == 1 and np.shape(x) != (1, self.model.n) else spoiled
 
     def __repr__(self) -> str:
         shares = {"spoiled by the edge": self.spoiled.mean(), "infeasible": np.isinf(self.value).mean()}
@@ -153,4 +153,4 @@ class GridSolution:
                 EdgeWarning,
                 stacklevel=3,
             )
-        return points, given.ndim == 1
+        return points, given.ndim == 1 and np.shape(x) != (1, self.model.n)

@@ -149,6 +149,9 @@ class SemiLagrangian:
             for halving in range(1, BISECTIONS + 1 if len(near) else 0):
                 sooner = share - 0.5**halving * samples[0]
                 share = np.where(self.goal.holds(self._along(x, step, sooner)), sooner, share)
+            if len(near):  # a path that only passes by has not arrived
+                entry, later = (self._along(x, step, share + lead * samples[0]) for lead in (0, 0.05))
+                share[~self.goal.is_nearing(entry, later)] = np.inf
             shares[near] = share
         return shares
 
