@@ -4,6 +4,7 @@ from bridge import models, plot
 from bridge.api.calls import evaluate, solve
 from bridge.api.ensembles import evaluate_across
 from bridge.api.simulation import simulate
+from bridge.belief.pomdp import POMDP
 from bridge.checks.audit import audit
 from bridge.checks.audit_results import Audit, League
 from bridge.checks.crosscheck import crosscheck
@@ -47,6 +48,7 @@ __all__ = [
     "LQ",
     "MDP",
     "MPC",
+    "POMDP",
     "Audit",
     "BridgeError",
     "Budget",

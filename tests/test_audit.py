@@ -108,7 +108,7 @@ def test_controllers_with_memory_violations_and_divergence():
 
 def test_a_nonlinear_plant_against_its_closed_form():
     plant = ControlProblem(lambda x, u: x**3 + u, lambda x, u: x @ x + u @ u, dt=0, input_bounds=(-3, 3))
-    # Cancelling the drift costs x^2 + x^4/2 + x^6/6, and the optimum is in reference form.
+    # Cancelling the drift costs x^2 + x^4/2 + x^6/6.
     truth = 0.8**2 + 0.8**4 / 2 + 0.8**6 / 6 - (0.8**4 + 0.8**2 * np.sqrt(1 + 0.8**4) + np.arcsinh(0.8**2)) / 2
     for options in ({"grid": Grid([-1], [1], 161), "step": 0.005}, {"step": 0.005}):
         assert audit(plant, lambda x: -x - x**3, starts=[[0.8]], **options).regret == pytest.approx(truth, abs=2e-3)

@@ -4,6 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from bridge.belief.bounds import solve_loosely
+from bridge.belief.exact import solve_exactly
+from bridge.belief.points import solve_by_points
+from bridge.belief.pomdp import POMDP
 from bridge.constrained.plants import ConstrainedPlant, solve_budgeted
 from bridge.constrained.problem import ConstrainedMDP
 from bridge.constrained.quadratic import ConstrainedLQ, solve_moments, solve_quadratic
@@ -118,6 +122,13 @@ SOLVERS: Routes = {
         }
         for criterion in ("discounted", "total-reward", "average-reward", "finite-horizon")
     },
+    (POMDP, "discounted"): {
+        "hsvi": Route(solve_by_points, ("callback",)),
+        "vi": Route(solve_exactly, ("callback",)),
+        "qmdp": _route(solve_loosely, False, ()),
+        "fib": _route(solve_loosely, True, ()),
+    },
+    (POMDP, "finite-horizon"): {"vi": Route(solve_exactly)},
     (ConstrainedLQ, "infinite-horizon"): {"lagrangian": Route(solve_quadratic), "sdp": Route(solve_moments)},
     (ConstrainedLQ, "finite-horizon"): {"lagrangian": Route(solve_quadratic)},
     **{

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from bridge.belief.pomdp import POMDP
+from bridge.belief.simulation import simulate_hidden
 from bridge.constrained.plants import ConstrainedPlant
 from bridge.constrained.problem import ConstrainedMDP
 from bridge.constrained.quadratic import ConstrainedLQ
@@ -35,7 +37,8 @@ def simulate(
     ----------
     controller
         A solution; ``f(x)`` or ``f(x, t)``; or an object with memory and ``reset()``. For an MDP also any policy, and
-        for a plant a gain K, an `MPC`, an LQG controller or a python-control system.
+        for a plant a gain K, an `MPC`, an LQG controller or a python-control system. For a POMDP, ``f`` takes the
+        belief.
     start
         The first state. For an MDP it is a label, and by default is drawn from ``initial``.
     steps
@@ -46,7 +49,8 @@ def simulate(
         In continuous time, how long each input is held. By default it is the controller's own period, or the horizon
         over any given ``steps``, or a twentieth of the closed loop's fastest time constant.
     memory
-        What the controller starts with: a rate-limited MPC's previous input, a filter's estimate or a system's state.
+        What the controller starts with: a rate-limited MPC's previous input, a filter's estimate a system's state, or
+        a POMDP's first belief.
     """
     problem = next((getattr(problem, name) for kind, name in BUDGETED if isinstance(problem, kind)), problem)
     steps = None if steps is None else as_count(steps, "steps")
@@ -55,11 +59,16 @@ def simulate(
     )
     if isinstance(problem, LQ | ControlProblem):
         return simulate_plant(problem, controller, start, steps, random, step, memory)
+    if isinstance(problem, POMDP) and step is None:
+        return simulate_hidden(problem, controller, start, _steps_of(problem.mdp, steps), random, memory)
     if not isinstance(problem, MDP):
         raise ModelError(
-            f"simulate takes a bridge.MDP, LQ or ControlProblem, but was given a {type(problem).__name__}."
+            f"simulate takes a bridge.MDP, POMDP, LQ or ControlProblem, but was given a {type(problem).__name__}."
         )
     if step is not None or memory is not None:
         raise ModelError("step= and memory= are for plants. Leave them out for an MDP.")
-    steps = steps if steps is not None else USUAL_STEPS if problem.horizon is None else problem.horizon
-    return simulate_table(problem, controller, start, steps, random)
+    return simulate_table(problem, controller, start, _steps_of(problem, steps), random)
+
+
+def _steps_of(mdp: MDP, steps: int | None) -> int:
+    return steps if steps is not None else USUAL_STEPS if mdp.horizon is None else mdp.horizon

@@ -15,8 +15,9 @@ from bridge.continuous.batch import Runs, agent_of, run_batch
 from bridge.continuous.grid.results import GridSolution
 from bridge.continuous.model import Model
 from bridge.continuous.mpc.controller import MPC
+from bridge.continuous.mpc.nonlinear import MOST_VARIABLES
 from bridge.continuous.problem import ControlProblem
-from bridge.core.arrays import Floats
+from bridge.core.arrays import Floats, largest_finite
 from bridge.core.errors import ConvergenceError, ModelError, NoSolutionError
 from bridge.core.rollout import USUAL_STEPS
 from bridge.linear.reading import whole_steps
@@ -77,7 +78,7 @@ def best_reference(
             "With noise, a goal, obstacles or listed inputs, the reference must come from a grid. Pass grid=."
         )
     planner = _Planner(plant, model, step)
-    error = np.array([planner.error(x) for x in starts[:MOST_TRACED]]).max() + np.zeros(len(starts))
+    error = planner.lengthen(starts[np.argsort(-abs(starts).max(axis=1))[:MOST_TRACED]]) + np.zeros(len(starts))
     name = "a long-horizon QP" if plant.lq is not None else "a locally optimal plan"
     return Reference(name, planner.values, None, error, False)
 
@@ -93,6 +94,7 @@ class _Planner:
             else whole_steps(plant.horizon, step, "The horizon")
         )
         self.steps = self.horizon or (400 if plant.lq is not None else max(10, 100 // model.m))
+        self.most_inputs = MOST_VARIABLES * (1 if plant.lq is None else 4)
         self._plans: dict[int, MPC] = {}
 
     def values(self, x: Floats, t: int) -> Floats:
@@ -100,7 +102,19 @@ class _Planner:
             return self.model.terminal(x)
         return np.array([self._cost(state, self.steps - (t if self.horizon else 0)) for state in x.T])
 
-    def error(self, x: Floats) -> float:
+    def lengthen(self, starts: Floats) -> float:
+        """Double the plan for as long as that matters and is affordable, and return its error."""
+        while True:
+            error, costs = max(map(self._error, starts)), self.values(starts.T, 0)
+            if (
+                self.horizon
+                or error <= 1e-4 * largest_finite(costs)
+                or 2 * self.steps * self.model.m > self.most_inputs
+            ):
+                return error
+            self.steps *= 2
+
+    def _error(self, x: Floats) -> float:
         """What halving the horizon changes."""
         whole = self._cost(x, self.steps)
         return (

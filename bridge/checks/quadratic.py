@@ -187,7 +187,7 @@ def _by_gridded_vi(checks: Checks, lq: LQ, given: Grid | None, P: Floats) -> Gap
     for points in sizes:
         mdp = discretize(
             plant,
-            grid := _box(lq, given, points),
+            grid := Grid(coarse.lower, coarse.upper, points),
             inputs=points if lq.n_inputs == 1 else points // 8 + 1,
             riccati=False,
         )

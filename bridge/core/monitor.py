@@ -120,6 +120,10 @@ class Monitor:
         if self.settings.max_iter is None and self.settings.time_limit is None:
             self._max_iter, self._cap_advice = max_iter, advice
 
+    def limit_time_by_default(self, seconds: float) -> None:
+        if self.settings.max_iter is None and self.settings.time_limit is None:
+            self._time_limit = seconds
+
     def accept(self, result: T, error: float) -> T:
         """Return the result of a method that has no tolerance to work to, if it meets the user's."""
         if self.settings.tol is not None and not error <= self.settings.tol:

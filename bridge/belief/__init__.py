@@ -1,0 +1,1 @@
+"""Problems whose state is hidden."""
