@@ -3,6 +3,7 @@
 from bridge import models, plot
 from bridge.api.calls import evaluate, solve
 from bridge.api.ensembles import evaluate_across
+from bridge.api.learning import learn
 from bridge.api.simulation import simulate
 from bridge.belief.pomdp import POMDP
 from bridge.checks.audit import audit
@@ -35,7 +36,8 @@ from bridge.finite.results import Evaluation, Solution
 from bridge.finite.robust import RobustMDP
 from bridge.finite.undiscounted.reachability import reach_probability
 from bridge.io.control import to_control
-from bridge.io.gymnasium import from_gymnasium
+from bridge.io.gymnasium import from_gymnasium, to_gymnasium
+from bridge.learning.estimation import estimate_mdp
 from bridge.learning.gradient import policy_gradient
 from bridge.linear.estimation import kalman, lqg
 from bridge.linear.lq import LQ
@@ -84,12 +86,14 @@ __all__ = [
     "discretize",
     "dual_ascent",
     "dual_function",
+    "estimate_mdp",
     "evaluate",
     "evaluate_across",
     "from_gymnasium",
     "frontier",
     "greedy",
     "kalman",
+    "learn",
     "linearize",
     "lookahead",
     "lqg",
@@ -105,4 +109,5 @@ __all__ = [
     "solve",
     "stationary_distribution",
     "to_control",
+    "to_gymnasium",
 ]

@@ -10,6 +10,7 @@ from bridge.core.monitor import Monitor, Settings
 from bridge.finite.mdp import MDP
 from bridge.finite.results import Evaluation, Solution
 from bridge.finite.robust import RobustMDP
+from bridge.learning.results import Learned
 from bridge.linear.lq import LQ
 from bridge.linear.results import LQEvaluation, LQSolution
 
@@ -111,6 +112,7 @@ def evaluate(
     method
         "direct" factorises the policy's linear system, "iterative" iterates on it, and "auto" picks.
     """
+    policy = policy.policy if isinstance(policy, Learned) else policy
     method, route, options = _find(EVALUATORS, "evaluate", problem, method, callback, options)
     with Monitor(method, Settings(tol, max_iter, time_limit, callback, progress)) as monitor:
         return route.run(problem, policy, monitor, **options)

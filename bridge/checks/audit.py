@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from bridge.api.calls import solve
+from bridge.belief.pomdp import POMDP
 from bridge.checks.audit_exact import Auditor, budget_auditor, gain_audit, table_auditor
 from bridge.checks.audit_results import Audit, League
 from bridge.checks.audit_runs import Pairing, shared_step
+from bridge.checks.beliefs import belief_auditor
 from bridge.checks.plants import trusted_states
 from bridge.constrained.problem import ConstrainedMDP
 from bridge.continuous.agents import as_controller
@@ -69,6 +71,12 @@ def audit(
                 "An MDP's audit is exact, so it takes no grid, steps, step or runs; with budgets, no starts either."
             )
         auditor = table_auditor(problem, starts) if isinstance(problem, MDP) else budget_auditor(problem)
+    elif isinstance(problem, POMDP):
+        if any(option is not None for option in (grid, starts, steps, step)):
+            raise ModelError("A POMDP's audit takes only runs= and seed=.")
+        auditor = belief_auditor(
+            problem, as_count(USUAL_RUNS if runs is None else runs, "runs", least=2), as_count(seed, "seed")
+        )
     else:
         steps = None if steps is None else as_count(steps, "steps", least=1)
         count = as_count(USUAL_RUNS if runs is None else runs, "runs", least=2)
@@ -101,7 +109,7 @@ def _plant_auditor(
 ) -> Auditor:
     if not isinstance(problem, LQ | ControlProblem):
         raise ModelError(
-            f"audit takes an MDP, a ConstrainedMDP, an LQ or a ControlProblem, but was given a "
+            f"audit takes an MDP, a ConstrainedMDP, a POMDP, an LQ or a ControlProblem, but was given a "
             f"{type(problem).__name__}."
         )
     if starts is not None:

@@ -18,7 +18,7 @@ from bridge.core.rollout import unwrapped, with_time
 from bridge.finite.mdp import MDP
 from bridge.finite.occupancy import occupancy
 from bridge.finite.options import read_distribution
-from bridge.finite.policies import read_policy, read_schedule
+from bridge.finite.policies import mended, read_policy, read_schedule
 from bridge.finite.queries import relative_to
 from bridge.learning.gradient import start_of
 from bridge.linear.lq import LQ
@@ -42,8 +42,8 @@ def table_auditor(mdp: MDP, starts: Any) -> Auditor:
     def audit(controller: Any) -> Audit:
         policy, notes = _tabulated(mdp, controller), ()
         try:
-            own = evaluate(mdp, policy)
-            value, error = worth(own), own.error_bound + best.error_bound
+            policy, own, unreached = _evaluated(best, policy, start)
+            value, error = np.where(unreached, np.nan, worth(own)), own.error_bound + best.error_bound
         except NoSolutionError as refusal:
             value, error, notes = np.full(mdp.n_states, -mdp.sign * np.inf), 0.0, (str(refusal),)  # type: ignore[assignment]
         by_start = apart(value, optimum)
@@ -117,6 +117,15 @@ def gain_audit(best: LQSolution, gain: Any, starts: Floats | None) -> Audit:
         diverged=float(bool(notes)),
         notes=notes,
     )
+
+
+def _evaluated(best: Any, policy: Any, start: Floats) -> tuple[Any, Any, Any]:
+    """A total that does not exist matters only in the states that the policy reaches. The others are then left out."""
+    try:
+        return policy, evaluate(best.mdp, policy), False
+    except NoSolutionError:
+        policy, unreached = mended(best.mdp, policy, start, best.policy)
+        return policy, evaluate(best.mdp, policy), unreached
 
 
 def _tabulated(mdp: MDP, controller: Any) -> Any:

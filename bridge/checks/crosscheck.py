@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bridge.belief.pomdp import POMDP
+from bridge.checks.beliefs import check_pomdp
 from bridge.checks.budgets import check_budgets, check_quadratic_budgets
 from bridge.checks.comparison import Checks
 from bridge.checks.plants import check_plant
@@ -54,6 +56,8 @@ def crosscheck(
     checks = Checks(tol, time_limit, as_number(claim_tol, "claim_tol"))
     if isinstance(problem, MDP):
         check_mdp(checks, problem, claims)
+    elif isinstance(problem, POMDP):
+        check_pomdp(checks, problem, claims)
     elif isinstance(problem, LQ):
         check_lq(checks, problem, claims, grid)
     elif isinstance(problem, ControlProblem):

@@ -13,6 +13,7 @@ from bridge.finite.labels import Labels, Names, as_labels
 from bridge.finite.rows import offsets
 
 MOST_EXPLORED_STATES = 2_000_000
+END = "(end)"  # the label of the state that follows a transition which ends the episode
 
 
 class _Numbering(dict[Hashable, int]):

@@ -61,6 +61,7 @@ class MDP(Frozen):
     goal_indices: Indices
     _stages: tuple["MDP", ...] | None = None
     _keys: Indices | None
+    has_sink = False  # whether the last state was added to an environment's own, so that a policy may leave it out
     _initial: Floats | None
     _terminal: Floats | None
 
@@ -220,6 +221,12 @@ class MDP(Frozen):
             if horizon is None
             else read.read_terminal(given["terminal"], self.state_labels, self.goal_indices)
         )
+        return other
+
+    def with_payoffs(self, maximised: Floats) -> Self:
+        """The same model with another payoff for each pair, in the sign that is maximised."""
+        other = copy(self)
+        other._set(table=self.table.with_reward(maximised))
         return other
 
     def at(self, t: int) -> "MDP":

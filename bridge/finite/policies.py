@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from bridge.core.arrays import ROUNDOFF, Floats, Indices, as_floats, as_indices, as_number, first_true
+from bridge.core.arrays import ROUNDOFF, Flags, Floats, Indices, as_floats, as_indices, as_number, first_true
 from bridge.core.errors import ModelError
 from bridge.finite.kernels.intake import NEGLIGIBLE_NEGATIVE, ROW_SUM_TOLERANCE
 from bridge.finite.mdp import MDP
@@ -24,6 +24,8 @@ def read_policy(mdp: MDP, given: Any, name: str = "policy") -> Policy:
     if isinstance(given, Mapping):
         return _checked(mdp, *_by_label(mdp, given, name), name)
     array = as_floats(given.toarray() if sparse.issparse(given) else given, name)
+    if mdp.has_sink and array.shape[:1] == (n_states - 1,):
+        array = np.concatenate([array, array[-1:]])
     if array.shape == (n_states,):
         return _checked(mdp, np.arange(n_states), as_indices(array, name), np.ones(n_states), name)
     if array.shape == (n_states, n_actions):
@@ -105,3 +107,18 @@ def _checked(mdp: MDP, state: Indices, action: Indices, chance: Floats, name: st
             "Every state needs an action, or a distribution over actions."
         )
     return sparse.csr_array((chance / totals[state], (state, pair)), (mdp.n_states, mdp.table.n_pairs))
+
+
+def mended(mdp: MDP, given: Any, start: Floats, elsewhere: Indices) -> tuple[Floats, Flags]:
+    """A policy with other actions in the states that it never reaches, where it may go round in
+    circles; and those states.
+    """
+    from scipy.sparse.csgraph import dijkstra
+
+    policy = read_policy(mdp, given)
+    unreached = np.isinf(
+        dijkstra(policy @ mdp.table.matrix(), indices=np.flatnonzero(start), unweighted=True, min_only=True)
+    )
+    chances = mdp.spread(policy.sum(axis=0), 0.0)
+    chances[unreached] = np.arange(mdp.n_actions) == elsewhere[unreached, None]
+    return chances, unreached

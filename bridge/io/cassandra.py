@@ -208,7 +208,8 @@ def read_pomdp(text: str, options: dict[str, Any]) -> POMDP | MDP:
     P, sights = reader.chances("t", "states"), reader.chances("o", "observations") if "observations" in labels else None
     if sights is not None and reader.start is None:
         own["initial"] = np.full(P.shape[1], 1 / P.shape[1])
-    mdp = MDP(P, **own | {sense: reader.payoffs(P, sights)} | options)
+    own[sense] = reader.payoffs(P, sights)
+    mdp = MDP(P, **own | options)
     return mdp if sights is None else POMDP(mdp, sights, labels["observations"].names)
 
 

@@ -7,6 +7,7 @@ from bridge.plot.curves import (
     gaps,
     grid_error,
     horizon_error,
+    learning_curves,
     regret_along,
 )
 from bridge.plot.maps import policy_map, value_map
@@ -20,6 +21,7 @@ __all__ = [
     "gaps",
     "grid_error",
     "horizon_error",
+    "learning_curves",
     "paths",
     "phase_portrait",
     "policy_map",

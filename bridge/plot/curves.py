@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bridge.api.calls import solve
+from bridge.core.errors import ModelError
 from bridge.plot.style import COLOURS, GREY, axes, legend, literal, pen
 
 MOST_LINES = 7
@@ -127,6 +128,22 @@ def regret_along(audits: Any, ax: Any = None) -> Any:
     ax = axes(ax, "step", "regret so far")
     for index, (name, audit) in enumerate((audits if isinstance(audits, Mapping) else {"controller": audits}).items()):
         ax.plot(np.cumsum([0, *(() if audit.by_step is None else audit.by_step)]), label=literal(name), **pen(index))
+    return legend(ax)
+
+
+def learning_curves(runs: Any, ax: Any = None) -> Any:
+    """The true regret while learning: of one result, or the median and range of a list, or those of a dict of lists."""
+    ax = axes(ax, "step", "regret")
+    for index, (name, group) in enumerate((runs if isinstance(runs, Mapping) else {"": runs}).items()):
+        group = group if isinstance(group, Sequence) else [group]
+        if any(run.history.regret is None for run in group):
+            raise ModelError("There is no regret without a model. Pass model= to learn.")
+        steps = max((run.history.steps for run in group), key=lambda each: each[-1])
+        regrets = [run.history.regret[(run.history.steps.searchsorted(steps, "right") - 1).clip(0)] for run in group]
+        ax.plot(steps, np.median(regrets, axis=0), label=literal(name or group[0].method), **pen(index))
+        ax.fill_between(
+            steps, np.min(regrets, axis=0), np.max(regrets, axis=0), color=pen(index)["color"], alpha=0.2, linewidth=0
+        )
     return legend(ax)
 
 
