@@ -2,14 +2,28 @@
 
 import re
 import runpy
+import shlex
 from pathlib import Path
 
+import matplotlib
 import pytest
 
 from bridge.api.routes import EVALUATORS, SOLVERS
+from bridge.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+
+
+def test_the_commands_on_their_page_run():
+    lines = re.findall(r"^\$ bridge (.*)", PAGES["command.md"], re.MULTILINE)
+    assert [main(shlex.split(line)) for line in lines] == [0] * 8
 
 
 @pytest.mark.parametrize("name", sorted(name for name, text in PAGES.items() if "```python" in text))

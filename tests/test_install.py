@@ -1,4 +1,4 @@
-"""The command, and the package as it is installed."""
+"""The package as it is installed."""
 
 import os
 import subprocess
@@ -6,29 +6,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-import pytest
 from hatchling.builders.wheel import WheelBuilder
-
-from bridge import Report
-from bridge.cli import demo, main
-
-
-def test_the_demo(capsys):
-    assert main(["demo"]) == 0
-    out = capsys.readouterr().out
-    assert "OK: " in out
-    assert "clipped LQR" in out
-
-
-def test_the_demo_fails_if_a_check_does(monkeypatch, capsys):
-    monkeypatch.setattr(demo, "crosscheck", lambda *_, **__: Report("nothing", ()))
-    assert main(["demo"]) == 1
-
-
-def test_no_command_is_a_usage_error(capsys):
-    with pytest.raises(SystemExit, match="2"):
-        main([])
-    assert "usage: bridge" in capsys.readouterr().err
 
 
 def test_a_wheel_runs_where_no_cache_can_be_written(tmp_path):

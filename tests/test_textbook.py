@@ -1,16 +1,11 @@
 """Published answers, and closed forms."""
 
-import itertools
-
 import gymnasium
 import numpy as np
 import pytest
-from scipy import stats
 
 import bridge
 from bridge import MDP, models
-
-MOVES = [(-1, 0), (1, 0), (0, -1), (0, 1)]
 
 
 @pytest.mark.parametrize(
@@ -62,13 +57,7 @@ def test_environments_without_a_true_table_are_refused(make, message):
 
 
 def test_sutton_and_barto_gridworld():
-    def move(cell, step):
-        if cell in (jumps := {(0, 1): ((4, 1), 1, 10), (0, 3): ((2, 3), 1, 5)}):
-            return [jumps[cell]]
-        target = cell[0] + step[0], cell[1] + step[1]
-        return [(target, 1, 0) if min(target) >= 0 and max(target) < 5 else (cell, 1, -1)]
-
-    mdp = MDP.from_function(move, (0, 0), MOVES, discount=0.9)
+    mdp = models.jumping_grid()
     solution, uniform = bridge.solve(mdp), bridge.evaluate(mdp, np.full((25, 4), 0.25))
     assert solution.value_at((0, 1)) == pytest.approx(10 / (1 - 0.9**5), abs=1e-9)
     assert [round(solution.value_at((4, column)), 1) for column in range(5)] == [14.4, 16.0, 14.4, 13.0, 11.7]
@@ -76,26 +65,7 @@ def test_sutton_and_barto_gridworld():
 
 
 def test_jacks_car_rental():
-    def lumped(mean, most):
-        return np.append(stats.poisson.pmf(np.arange(most), mean), stats.poisson.sf(most - 1, mean))
-
-    def site(requests, returns):
-        following, income = np.zeros((21, 21)), np.zeros(21)
-        for cars in range(21):
-            for rented, chance in enumerate(lumped(requests, cars)):
-                following[cars, cars - rented :] += chance * lumped(returns, 20 - cars + rented)
-                income[cars] += 10 * rented * chance
-        return following, income
-
-    (first, first_income), (second, second_income) = site(3, 3), site(4, 2)
-    i, j, move = np.array(list(itertools.product(range(21), range(21), range(-5, 6)))).T
-    allowed, i, j = (move <= i) & (-move <= j), (i - move).clip(0, 20), (j + move).clip(0, 20)
-    mdp = MDP(
-        (first[i][:, :, None] * second[j][:, None, :]).reshape(441, 11, 441),
-        (first_income[i] + second_income[j] - 2 * abs(move)).reshape(441, 11),
-        allowed=allowed.reshape(441, 11),
-        discount=0.9,
-    )
+    mdp = models.car_rental()
     solution = bridge.solve(mdp, "pi", start_policy=np.full(441, 5))
     assert solution.iterations == 5  # the policy changes four times
     np.testing.assert_allclose(
@@ -106,18 +76,12 @@ def test_jacks_car_rental():
 
 @pytest.mark.parametrize(("discount", "value"), [(0.95, [-60 / 7, -20]), (0.9, [1, -10]), (0.5, [9, -2])])
 def test_puterman_two_states(discount, value):
-    mdp = MDP.from_pairs([0, 0, 1], [0, 1, 0], [[0.5, 0.5], [0, 1], [0, 1]], [5, 10, -1], discount=discount)
+    mdp = models.puterman_two_states(discount)
     np.testing.assert_allclose(bridge.solve(mdp).value, value)
 
 
 def test_puterman_inventory():
-    rows = [
-        (stock, order, max(held - demand, 0), chance, 8 * min(demand, held) - held - (4 + 2 * order) * (order > 0))
-        for stock in range(4)
-        for order, held in enumerate(range(stock, 4))
-        for demand, chance in enumerate([0.25, 0.5, 0.25])
-    ]
-    solution = bridge.solve(MDP.from_transitions(rows, horizon=3))
+    solution = bridge.solve(models.puterman_inventory())
     np.testing.assert_allclose(
         16 * solution.value, [[67, 129, 194, 227], [32, 100, 160, 168], [0, 80, 96, 80], [0] * 4]
     )
@@ -168,10 +132,7 @@ def test_gymnasium_with_no_discount(name, value):
 
 
 def test_the_four_by_four_gridworld():
-    def move(cell, step):
-        return [(tuple(np.clip(np.add(cell, step), 0, 3).tolist()), 1, -1)]
-
-    mdp = MDP.from_function(move, (1, 1), MOVES, discount=1, goal=[(0, 0), (3, 3)])
+    mdp = models.corner_grid()
     solution, uniform = bridge.solve(mdp), bridge.evaluate(mdp, np.full((16, 4), 0.25))
     assert [solution.value_at((0, column)) for column in range(4)] == [0, -1, -2, -3]
     assert [uniform.value_at((1, column)) for column in range(4)] == pytest.approx([-14, -18, -20, -20])
@@ -190,20 +151,11 @@ def test_the_gambler_who_may_stake_nothing(goal):
         solution.value[[25, 50, 75, 1, 99]], [0.16, 0.4, 0.64, 0.0020656248, 0.9643329672], atol=2e-9
     )
     assert solution.policy[1:100].all()
+    np.testing.assert_allclose(bridge.solve(models.gambler()).value, solution.value, atol=4e-9)
 
 
 def test_russell_and_norvig():
-    def move(cell, step):
-        if cell in ((4, 3), (4, 2)):
-            return [("end", 1, 1 if cell == (4, 3) else -1)]
-        outcomes = []
-        for (x, y), chance in ((step, 0.8), (step[::-1], 0.1), ((-step[1], -step[0]), 0.1)):
-            target = cell[0] + x, cell[1] + y
-            free = target != (2, 2) and 1 <= target[0] <= 4 and 1 <= target[1] <= 3
-            outcomes.append((target if free else cell, chance, -0.04))
-        return outcomes
-
-    solution = bridge.solve(MDP.from_function(move, (1, 1), MOVES, discount=1, goal=["end"]))
+    solution = bridge.solve(models.four_by_three())
     bottom = [(x, 1) for x in range(1, 5)]
     assert list(map(solution.value_at, bottom)) == pytest.approx([0.705308, 0.655308, 0.611416, 0.387925], abs=1e-6)
-    assert list(map(solution.action_at, bottom)) == [(0, 1), (-1, 0), (-1, 0), (-1, 0)]
+    assert list(map(solution.action_at, bottom)) == ["up", "left", "left", "left"]

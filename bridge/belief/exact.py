@@ -21,7 +21,7 @@ class BeliefOperator:
 
     def __init__(self, pomdp: POMDP, slack: float, tolerance: float, monitor: Monitor) -> None:
         self.pomdp, self.tolerance, self.monitor, self.steps = pomdp, tolerance, monitor, np.zeros(2)
-        self.slack = slack / (2 * len(pomdp.observations) + 1)
+        self.slack = slack
 
     def backup(self, later: Vectors) -> Bracket:
         pomdp, discount = self.pomdp, self.pomdp.mdp.discount
@@ -56,12 +56,13 @@ class BeliefOperator:
 
     def _pruned(self, vectors: Floats) -> tuple[np.ndarray, float]:
         self.monitor.enforce_time_limit()
+        slack = self.slack / (2 * len(self.pomdp.observations) + 1)
         if len(vectors) <= BATCH:
-            return prune(vectors, self.slack)
+            return prune(vectors, slack)
         batches = np.array_split(np.arange(len(vectors)), len(vectors) // BATCH + 1)
         found = [(batch, *self._pruned(vectors[batch])) for batch in batches]
         survivors = np.concatenate([batch[kept] for batch, kept, _ in found])
-        kept, lost = prune(vectors[survivors], self.slack)
+        kept, lost = prune(vectors[survivors], slack)
         return survivors[kept], lost + max(loss for _, _, loss in found)
 
 
@@ -81,9 +82,15 @@ def solve_exactly(pomdp: POMDP, monitor: Monitor) -> BeliefSolution:
     assert mdp.terminal is not None
     last = Vectors(mdp.signed(mdp.terminal)[None], np.zeros(1, int))
     value, rounding = float(last.values[0] @ pomdp.initial), pomdp.rounding
-    operator = BeliefOperator(pomdp, (monitor.settings.tol or 1e-9 * size) / (4 * mdp.horizon or 1), 0.0, monitor)
+    operator, fading = BeliefOperator(pomdp, 0.0, 0.0, monitor), max(mdp.discount, 1e-3) ** (np.arange(mdp.horizon) / 2)
+
+    def operator_at(t: int) -> BeliefOperator:
+        """What is lost at a late step is discounted, so more may be."""
+        operator.slack = (monitor.settings.tol or 1e-9 * size) / (2 * fading.sum() * max(fading[t], 1e-3))
+        return operator
+
     steps = [Bracket(last, value - rounding, value + rounding)]
-    steps += [found for _, found in backward_recursion(lambda _: operator, last, mdp.horizon, monitor)]
+    steps += [found for _, found in backward_recursion(operator_at, last, mdp.horizon, monitor)]
     later = tuple(step.image for step in steps[-2::-1])
     return monitor.accept(BeliefSolution.of(pomdp, steps[-1], monitor, later), steps[-1].error)
 

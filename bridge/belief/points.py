@@ -150,14 +150,13 @@ class Ceiling:
         ]
         return floors
 
-    def solve(self, tolerance: float) -> tuple[Indices, Floats]:
-        """Each point's best pair, and the discounted visits that those pay it from the first belief."""
+    def solve(self, tolerance: float, starts: Floats) -> tuple[Indices, Floats]:
+        """Each point's best pair, and the discounted visits that those pay it from the ``starts``."""
         first_pair = np.arange(0, len(self.payoffs) + 1, self.points.actions, dtype=np.uint32)
         table = Table(first_pair, Rows.of(self.rows), self.payoffs, int(np.diff(self.rows.indptr).max()))
         values, self.error, policy = solve_table(self.pomdp, table, self.values, tolerance)
         self.values, discount = np.append(0, values[1:]), self.pomdp.mdp.discount
-        onward, visits, mass = discount * self.rows[policy].T, np.zeros(len(values)), np.zeros(len(values))
-        mass[self.points.root] = 1
+        onward, visits, mass = discount * self.rows[policy].T, np.zeros(len(values)), starts
         for _ in range(min(int(5 / (1 - discount)), 1000)):
             visits, mass = visits + mass, onward @ mass
         visits[0] = 0
@@ -175,7 +174,7 @@ class SearchOperator:
         self.points = Points(pomdp, monitor)
         self.floor, self.ceiling = Floor(self.points, blind), Ceiling(pomdp, self.points, informed)
         self.visited = np.arange(len(self.points)) == self.points.root
-        self.seen = self.visited.copy()
+        self.seen, self.starts = self.visited.copy(), self.visited.astype(float)
 
     def backup(self, _: Vectors) -> Bracket:
         points, floor, ceiling, discount = self.points, self.floor, self.ceiling, self.pomdp.mdp.discount
@@ -187,7 +186,7 @@ class SearchOperator:
         if not (
             settled := is_closed(found, self.monitor, self.slack) or self.idle > MOST_IDLE or len(points) > MOST_POINTS
         ):
-            self._expand(pairs, visits[:, None] * (floors - floor.look_ahead(pairs)[2]))
+            self._expand(pairs, visits, visits[:, None] * (floors - floor.look_ahead(pairs)[2]))
         return found._replace(settled=settled)
 
     def _promising(self, chosen: Flags) -> Indices:
@@ -203,7 +202,7 @@ class SearchOperator:
         for attempt in range(MOST_PASSES + 1):
             if len(pairs):
                 floors[pairs], fresh[pairs] = ceiling.renew(pairs, floor.values), attempt > 0
-            policy, visits = ceiling.solve(tolerance)
+            policy, visits = ceiling.solve(tolerance, self.starts)
             stale = (visits > 0) & ~fresh[policy]
             if visits[stale].sum() <= STALE * visits.sum():
                 break
@@ -211,17 +210,22 @@ class SearchOperator:
         self.visited, self.seen, used = visits > 0, opened, (visits > 0) & fresh[policy]
         return policy[used], visits[used], floors[policy[used]]
 
-    def _expand(self, pairs: Indices, shares: Floats) -> None:
+    def _expand(self, pairs: Indices, visits: Floats, shares: Floats) -> None:
         points, count = self.points, max(LEAST_GROWTH, int(GROWTH * len(pairs)))
         best = np.argsort(-shares, axis=None)[:count]
         rows, seen = np.divmod(best[shares.flat[best] > max(1e-3 * shares.max(initial=0), self.slack)], shares.shape[1])
         beliefs, before = np.zeros((len(rows), points.root - 1)), len(points)
         kernels.write_children(points.model, points.rows, pairs[rows], seen, beliefs)
-        chosen = points.add(beliefs[beliefs.any(axis=1)])
+        chosen = np.array(points.add(beliefs[beliefs.any(axis=1)]), int)
         self.ceiling.grow()
         self.floor.keep(self.floor.vectors)
         self.visited, self.seen = (np.pad(flags, (0, len(points) - before)) for flags in (self.visited, self.seen))
-        self.visited[chosen], self.seen[chosen] = True, False  # an old point that no row used is opened again too
+        self.visited[chosen], self.seen[chosen] = True, False
+        # An old point that is chosen was passed over for the informed bound. The search starts there too, to lower it.
+        self.starts = np.bincount(
+            chosen, (visits[rows] * beliefs.sum(axis=1))[beliefs.any(axis=1)], len(points)
+        ).astype(float)
+        self.starts[before:], self.starts[points.root] = 0, 1
 
 
 def is_closed(found: Bracket, monitor: Monitor, slack: float) -> bool:

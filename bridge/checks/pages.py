@@ -61,10 +61,7 @@ class Page(ABC):
 
     def to_html(self, path: PathLike | None = None) -> str:
         """One page with its figures inside. It has no script, and loads nothing."""
-        head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-        head += f"<title>{escape(self._parts()[0])}</title>"
-        body = html_of([self], figures=True)
-        page = f'<!doctype html>\n<html lang="en"><head>{head}</head><body>{body}</body></html>\n'
+        page = document_of([self])
         if path is not None:
             write_text(path, page)
         return page
@@ -75,6 +72,13 @@ class Page(ABC):
     def __repr__(self) -> str:
         title, table, lines = self._parts()
         return "\n".join([title, text_table(*table[:3]), *lines])
+
+
+def document_of(pages: Sequence[Page]) -> str:
+    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+    head += f"<title>{escape(pages[0]._parts()[0])}</title>"
+    body = html_of(pages, figures=True)
+    return f'<!doctype html>\n<html lang="en"><head>{head}</head><body>{body}</body></html>\n'
 
 
 def html_of(pages: Sequence[Page], figures: bool) -> str:

@@ -31,7 +31,7 @@ class Model:
     """
 
     def __init__(self, plant: ControlProblem, near: Floats, wrap: Callable[[Floats], Floats] = np.asarray) -> None:
-        self.plant, self.n, self.wrap = plant, len(near), wrap
+        self.plant, self.n, self.near, self.wrap = plant, len(near), near, wrap
         self.is_noisy = plant.noise is not None and bool(plant.noise.any())
         if plant.n_states not in (None, self.n):
             raise ModelError(f"The plant has {plant.n_states} states, but was given {self.n}.")

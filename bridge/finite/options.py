@@ -11,6 +11,8 @@ from bridge.core.errors import ModelError
 from bridge.finite.kernels.intake import NEGLIGIBLE_NEGATIVE, ROW_SUM_TOLERANCE
 from bridge.finite.labels import Labels
 
+CRITERION = {"discount", "horizon", "average"}  # the options that say how the future counts
+
 
 class Options(TypedDict, total=False):
     """See `bridge.MDP`."""

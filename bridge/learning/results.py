@@ -60,7 +60,9 @@ class Learned:
     @property
     def regret(self) -> float | None:
         """The last of the history's."""
-        return None if self.history.grade is None else self.history.grade(self.history.snapshots[-1])
+        if self.history.grade is not None:
+            return self.history.grade(self.history.snapshots[-1])
+        return None if self.history.regret is None else float(self.history.regret[-1])
 
     def __repr__(self) -> str:
         graded = "no model to grade it by" if self.regret is None else f"{self.regret:.3g} from the exact answer"

@@ -21,33 +21,32 @@ RULES = {
     "sarsa": kernels.SARSA,
     "expected-sarsa": kernels.EXPECTED_SARSA,
 }
-CHECKPOINTS, BLOCK = 50, 1 << 14
+CHECKPOINTS, BLOCK = 50, 2048
 LAST_EPSILON, EXPLORED = 0.1, 0.5  # exploration falls from 1 to the first, over this share of the steps
 AVERAGED = 0.3  # the last share of the steps, whose estimates are averaged: that removes the noise of large step sizes
 # With no discount, waiting ties with the best action. So a first share of the steps is discounted, and breaks the ties.
 HASTE, HASTY = 0.995, 0.6
 
 
-def blocks(steps: int) -> Iterator[tuple[int, int, bool]]:
+def blocks(steps: int, mdp: MDP) -> Iterator[tuple[int, int, bool]]:
     """Each block's length, the steps done after it, and whether it ends at a checkpoint."""
-    done = 0
+    done, block = 0, min(max(BLOCK, 4 * mdp.table.n_pairs), 1 << 20)
     for mark in np.unique(np.linspace(0, steps, CHECKPOINTS + 1).round().astype(int))[1:].tolist():
         while done < mark:
-            length, done = min(BLOCK, mark - done), min(done + BLOCK, mark)
+            length, done = min(block, mark - done), min(done + block, mark)
             yield length, done, done == mark
 
 
 class Average:
-    """Of an estimate's late values."""
+    """Of an estimate's late values. Until then it is the latest."""
 
     def __init__(self, steps: int) -> None:
-        self.first, self.count, self.total = (1 - AVERAGED) * steps, 0, np.zeros(1)
+        self.first, self.weight, self.mean = (1 - AVERAGED) * steps, 0, np.zeros(1)
 
-    def of(self, estimate: Floats, done: int) -> Floats:
-        if done <= self.first:
-            return estimate.copy()
-        self.count, self.total = self.count + 1, self.total + estimate
-        return self.total / self.count
+    def add(self, estimate: Floats, length: int, done: int) -> Floats:
+        self.weight = self.weight * (done > self.first) + length
+        self.mean = self.mean + length / self.weight * (estimate - self.mean)
+        return self.mean
 
 
 def new_memory(mdp: MDP, policy: Any = None) -> Floats:
@@ -61,17 +60,20 @@ def control(method: str, source: Source, steps: int, epsilon: Any = None, learni
     mdp, rule, rate = source.layout, RULES[method], _read_rate(learning_rate)
     fixed = None if epsilon is None else read_share(epsilon, "epsilon")
     memory, average, marks, policies = new_memory(mdp), Average(steps), [], []
-    early, hasty = Average(int(HASTY * steps)), np.zeros(1)
-    for length, done, is_marked in blocks(steps):
+    hasty = Average(int(HASTY * steps))
+    for length, done, is_marked in blocks(steps, mdp):
         falling = max(LAST_EPSILON, 1 - (1 - LAST_EPSILON) * (done - length / 2) / (EXPLORED * steps))
         haste = HASTE if mdp.discount == 1 and done <= HASTY * steps else 1.0
         source.run(Behaviour(rule, memory, falling if fixed is None else fixed, rate, haste), length)
+        q = average.add(
+            (memory[:, Q] + memory[:, OTHER_Q]) / 2 if rule == kernels.DOUBLE_Q else memory[:, Q], length, done
+        )
+        if haste < 1:
+            hasty.add(q, length, done)
         if is_marked:
-            q = average.of(memory[:, [Q, OTHER_Q]].mean(axis=1) if rule == kernels.DOUBLE_Q else memory[:, Q], done)
             visits = memory[:, COUNT] + memory[:, OTHER_COUNT]
-            hasty = early.of(q, done) if haste < 1 else hasty
             marks.append(done)
-            policies.append(mdp.actions_of(mdp.table.best_of(np.where(visits > 0, q + hasty, -np.inf))[1]))
+            policies.append(mdp.actions_of(mdp.table.best_of(np.where(visits > 0, q + hasty.mean, -np.inf))[1]))
     value = mdp.signed(q[mdp.find_pairs(np.arange(mdp.n_states), policies[-1])[0]])
     return _learned(method, mdp, policies[-1], q, value, Progress(np.array(marks), policies), visits)
 
@@ -85,11 +87,11 @@ def prediction(
     decay = 1.0 if method == "monte-carlo" else read_share(trace_decay, "trace_decay")
     memory, values, owners = new_memory(mdp, policy), np.zeros((mdp.n_states, 2)), mdp.table.pair_state
     averages, marks, snapshots = (Average(steps), Average(steps)), [], []
-    for length, done, is_marked in blocks(steps):
+    for length, done, is_marked in blocks(steps, mdp):
         log, rewards = source.run(Behaviour(kernels.FOLLOWING, memory), length)
         kernels.learn_returns(log, rewards, owners, mdp.discount, decay, rate, memory, values)
+        q, value = averages[0].add(memory[:, Q], length, done), averages[1].add(values[:, 0], length, done)
         if is_marked:
-            q, value = averages[0].of(memory[:, Q], done), averages[1].of(values[:, 0], done)
             marks.append(done)
             snapshots.append(np.where(values[:, 1] > 0, mdp.signed(value), np.nan))
     return _learned(method, mdp, policy, q, mdp.signed(value), Progress(np.array(marks), snapshots), memory[:, COUNT])

@@ -9,6 +9,7 @@ from bridge.plot.curves import (
     horizon_error,
     learning_curves,
     regret_along,
+    values,
 )
 from bridge.plot.maps import policy_map, value_map
 from bridge.plot.plants import contours, paths, phase_portrait, regret_map, trajectory
@@ -29,4 +30,5 @@ __all__ = [
     "regret_map",
     "trajectory",
     "value_map",
+    "values",
 ]

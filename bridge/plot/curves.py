@@ -44,6 +44,32 @@ def convergence(solutions: Any, ax: Any = None) -> Any:
     return legend(ax)
 
 
+def values(solution: Any, ax: Any = None) -> Any:
+    """An MDP's value in each state at time 0, coloured by the action if there are few."""
+    mdp, choices = solution.mdp, solution._choices(0)
+    ax, value = axes(ax, "state", "value" if mdp.sense == "reward" else "cost"), solution._at(solution.value, 0)
+    used = np.unique(choices)
+    for index, action in enumerate(used if len(used) <= MOST_LINES else [None]):
+        chosen, label = (
+            np.flatnonzero((choices == action) | (action is None)),
+            "any action" if action is None else f"action {mdp.actions[action]}",
+        )
+        ax.plot(
+            chosen,
+            value[chosen],
+            "o",
+            markersize=4,
+            color=COLOURS[index],
+            label=literal(label),
+            rasterized=len(chosen) > 5000,
+        )
+    if mdp.n_states <= 20:
+        ax.set_xticks(
+            range(mdp.n_states), map(literal, mdp.states), rotation=0 if isinstance(mdp.states, range) else 90
+        )
+    return legend(ax)
+
+
 def grid_error(points: Sequence[float], errors: Sequence[float], ax: Any = None) -> Any:
     """Errors against the points on each axis, with the order that fits them."""
     ax, order = (
