@@ -78,11 +78,11 @@ class Audit(Page):
             int(np.nan_to_num(self.by_start, nan=-np.inf).argmax()),
             [_about_reference(self), *self.remarks()],
         )
-        if len(self.by_start) > 1 and self.by_start[worst] > 0:
+        if len(self.by_start) > 1 and self.interval[0] > 0:
             lines.append(
                 f"The worst start is {_show(self.starts[worst])}, with a regret of {self.by_start[worst]:.4g}."
             )
-        if self.by_state is not None and 0 < self.by_state.sum() < np.inf:
+        if self.by_state is not None and self.interval[0] > 0 and 0 < self.by_state.sum() < np.inf:
             dearest = (state for state in np.argsort(-self.by_state)[:3] if self.by_state[state] > 0)
             lines.append(
                 "It arises in "

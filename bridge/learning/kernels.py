@@ -14,12 +14,13 @@ Q_LEARNING, DOUBLE_Q, SARSA, EXPECTED_SARSA, FOLLOWING = range(5)
 Q, OTHER_Q, COUNT, OTHER_COUNT, CHANCE = range(5)
 GOING, TRUNCATED, TERMINATED = range(3)
 DRAWS = 4  # uniform numbers for each step
-SLOWING = 4.0  # updates after which a pair's step size starts to fall, as their inverse root
+# Updates after which a pair's step size starts to fall, and after which it falls faster: a steady one leaves a bias.
+SLOWING, SETTLING = 4.0, 5000.0
 
 
 @inline
 def _rate(count: float, fixed: float) -> float:
-    return fixed if fixed else np.sqrt(SLOWING / (SLOWING + count))
+    return fixed if fixed else np.sqrt(SLOWING / (SLOWING + count) / np.sqrt(1 + count / SETTLING))
 
 
 @inline
