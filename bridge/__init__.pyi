@@ -3,6 +3,7 @@ from .api.calls import evaluate, solve
 from .api.ensembles import evaluate_across
 from .api.learning import learn
 from .api.simulation import simulate
+from .api.sweeps import Sweep, sweep
 from .belief.pomdp import POMDP
 from .belief.results import BeliefSolution
 from .checks.audit import audit
@@ -27,12 +28,14 @@ from .continuous.paths.solver import PathSolution
 from .continuous.problem import ControlProblem
 from .core.errors import BridgeError, ConvergenceError, DeviceError, EdgeWarning, ModelError, NoSolutionError
 from .core.rollout import Trajectory
+from .finite.batch import MDPBatch
 from .finite.lookahead import lookahead, rollout
 from .finite.mdp import MDP
 from .finite.occupancy import occupancy, stationary_distribution
 from .finite.queries import advantages, backup, greedy, q_values
 from .finite.results import Evaluation, Solution
 from .finite.robust import RobustMDP
+from .finite.sharded.problem import ShardedMDP
 from .finite.undiscounted.reachability import reach_probability
 from .io.control import to_control
 from .io.files import load, save
@@ -40,6 +43,7 @@ from .io.gymnasium import from_gymnasium, to_gymnasium
 from .learning.estimation import estimate_mdp
 from .learning.gradient import policy_gradient
 from .learning.results import Learned
+from .linear.batch import LQBatch
 from .linear.estimation import kalman, lqg
 from .linear.lq import LQ
 from .linear.results import LQEvaluation, LQSolution
@@ -69,10 +73,12 @@ __all__ = [
     "Grid",
     "GridMDP",
     "GridSolution",
+    "LQBatch",
     "LQEvaluation",
     "LQSolution",
     "League",
     "Learned",
+    "MDPBatch",
     "ModelError",
     "NoSolutionError",
     "OccupancyProgram",
@@ -80,7 +86,9 @@ __all__ = [
     "Plan",
     "Report",
     "RobustMDP",
+    "ShardedMDP",
     "Solution",
+    "Sweep",
     "Trajectory",
     "advantages",
     "audit",
@@ -113,6 +121,7 @@ __all__ = [
     "simulate",
     "solve",
     "stationary_distribution",
+    "sweep",
     "to_control",
     "to_gymnasium",
 ]

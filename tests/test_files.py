@@ -107,6 +107,7 @@ def test_thousands(tmp_path, cells, reward):
         (text_of([[*row, "1"] for row in ROWS], [*HEADER, "cost"]), "both reward and cost"),
         (text_of([[*row, "1"] for row in ROWS], [*HEADER, "Reward"]), "2 columns for 'reward'"),
         (text_of([[*row, "maybe"] for row in ROWS], [*HEADER, "done"]), "Line 2: done is 'maybe'"),
+        (text_of([*ROWS, ["na", "x", "NA", "1", "0"]]), "Line 10: no row leads to the state 'na'"),
         (text_of([]), "no rows"),
         ("", "No header"),
         (b"PK\x03\x04\x00\x00", "not text"),

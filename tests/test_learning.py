@@ -26,7 +26,7 @@ def test_each_rule_finds_its_own_fixed_point(method):
     mdp = MDP(given.P, cost=-given.reward, discount=0.9)
     truth = solve(mdp) if method in CONTROL[:2] else bridge.evaluate(mdp, [[0.05, 0.95]] * 2)
     for problem, steps, sign in (
-        (mdp, 10**6, 1),
+        (mdp, 10**6 * (3 if method == "double-q" else 1), 1),
         (to_gymnasium(mdp, steps=3), 20_000, -1),
     ):  # truncation is not termination
         found = learn(problem, method, steps)

@@ -10,6 +10,8 @@ from bridge.core.monitor import Monitor, Settings
 from bridge.finite.mdp import MDP
 from bridge.finite.results import Evaluation, Solution
 from bridge.finite.robust import RobustMDP
+from bridge.finite.sharded.problem import ShardedMDP
+from bridge.finite.sharded.ranks import agreed, together
 from bridge.learning.results import Learned
 from bridge.linear.lq import LQ
 from bridge.linear.results import LQEvaluation, LQSolution
@@ -65,6 +67,8 @@ def solve(
     start, horizon, step, terminal, guess
         For "ilqr" and "ddp": the first state; the number of steps and their length; the last state's cost, as for
         `MPC`; and inputs or a controller to start from.
+    checkpoint, checkpoint_every
+        For a `ShardedMDP`, a folder to resume from and to save to, and the seconds between saves (default 10).
     refine
         For "schur" and "sdp", False returns the outside solver's own answer, with no Newton steps.
     sweeps
@@ -78,6 +82,21 @@ def solve(
         If the problem has no answer.
     """
     problem = as_plant(problem, "solve") if isinstance(problem, LQ) and "grid" in options else problem
+    if isinstance(problem, ShardedMDP):  # one rank's mistake must not leave the others waiting
+        with together(problem.comm):
+            _find(SOLVERS, "solve", problem, method, callback, options.copy())
+            Settings(tol, max_iter, time_limit)
+        shared = {name: options.get(name) for name in ("sweeps", "checkpoint_every")}
+        agreed(
+            problem.comm,
+            method=method,
+            tol=tol,
+            max_iter=max_iter,
+            time_limit=time_limit,
+            checkpointing=options.get("checkpoint") is not None,
+            **shared,
+        )
+        progress = progress if problem.comm.rank == 0 else False
     method, route, options = _find(SOLVERS, "solve", problem, method, callback, options)
     with Monitor(method, Settings(tol, max_iter, time_limit, callback, progress)) as monitor:
         return route.run(problem, monitor, **options)

@@ -16,15 +16,19 @@ from bridge.continuous.grid.solver import solve_on_grid
 from bridge.continuous.paths.solver import solve_path
 from bridge.continuous.problem import ControlProblem
 from bridge.finite import asynchronous, discounted, horizon
+from bridge.finite.batch import MDPBatch, solve_mdp_batch
 from bridge.finite.escalation import Level
 from bridge.finite.mdp import MDP
 from bridge.finite.robust import RobustMDP, evaluate_robust, solve_robust
 from bridge.finite.rtdp import solve_by_trials
+from bridge.finite.sharded.problem import ShardedMDP
+from bridge.finite.sharded.solver import solve_sharded
 from bridge.finite.soft import solve_soft
 from bridge.finite.solvers import evaluate_discounted, solve_discounted
 from bridge.finite.undiscounted import iteration as undiscounted
 from bridge.finite.undiscounted.solvers import evaluate_average, evaluate_total, solve_average, solve_total
 from bridge.linear import methods as riccati
+from bridge.linear.batch import LQBatch, solve_lq_batch
 from bridge.linear.differential import evaluate_differential, solve_differential
 from bridge.linear.horizon import evaluate_steps, solve_steps
 from bridge.linear.lq import LQ
@@ -43,6 +47,7 @@ Routes = dict[tuple[type, str], dict[str, Route]]
 
 _ITERATIVE = "callback", "warm_start"
 _GRID = "grid", "inputs", "step", "riccati"
+_SHARDED = "warm_start", "checkpoint", "checkpoint_every"
 _TABULAR = *_ITERATIVE, "start_policy"
 
 
@@ -93,6 +98,13 @@ SOLVERS: Routes = {
         "pi": _route(solve_soft, True, (*_ITERATIVE, "temperature")),
         "vi": _route(solve_soft, False, (*_ITERATIVE, "temperature")),
     },
+    (ShardedMDP, "discounted"): {
+        "ipi": _route(solve_sharded, discounted.by_policy_iteration, _SHARDED, highest=Level.ALONG_FLOW),
+        "mpi": _route(solve_sharded, discounted.by_modified_policy_iteration, (*_SHARDED, "sweeps")),
+        "vi": _route(solve_sharded, discounted.by_value_iteration, _SHARDED),
+    },
+    (MDPBatch, "discounted"): {"ipi": Route(solve_mdp_batch)},
+    (LQBatch, "infinite-horizon"): {"doubling": Route(solve_lq_batch)},
     (RobustMDP, "discounted"): {"vi": Route(solve_robust, _ITERATIVE)},
     (LQ, "infinite-horizon"): {
         "doubling": _route(solve_riccati, riccati.by_doubling, _ITERATIVE),
@@ -116,7 +128,7 @@ SOLVERS: Routes = {
     },
     **{
         (ConstrainedMDP, criterion): {
-            "lagrangian": Route(solve_by_prices, gpu=criterion == "discounted"),
+            "lagrangian": Route(solve_by_prices, ("warm_start",), gpu=criterion == "discounted"),
             "lp": _route(solve_by_program, False, ()),
             "dual-lp": _route(solve_by_program, True, ()),
         }

@@ -20,7 +20,7 @@ from bridge.core.arrays import Flags, Floats, Indices
 from bridge.core.errors import LimitError
 from bridge.core.iteration import value_iteration
 from bridge.core.monitor import Monitor
-from bridge.finite.kernels.threads import even_spans, run_spans
+from bridge.core.threads import even_spans, run_spans
 from bridge.finite.rows import Rows
 from bridge.finite.table import Table
 

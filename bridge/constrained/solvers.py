@@ -32,13 +32,15 @@ class Gap(NamedTuple):
     settled: bool = True
 
 
-def solve_by_prices(problem: ConstrainedMDP, monitor: Monitor, device: str = "cpu") -> ConstrainedSolution:
+def solve_by_prices(
+    problem: ConstrainedMDP, monitor: Monitor, device: str = "cpu", warm_start: Any = None
+) -> ConstrainedSolution:
     """Where some prices make a cycle pay without limit, there is no policy to mix, and the program
     is solved instead.
     """
     space = _space(problem, monitor, device)
     try:
-        mixture = best_mixture(space, problem.sides, monitor)
+        mixture = best_mixture(space, problem.sides, monitor, _columns_of(space, warm_start))
     except BadCycle:
         monitor.method = "lp"
         return solve_by_program(False, problem, monitor)
@@ -69,9 +71,11 @@ def solve_by_program(dual: bool, problem: ConstrainedMDP, monitor: Monitor) -> C
     return _proved(space, chances, prices, bound + prices @ sides.limits, scales)
 
 
-def best_mixture(space: Space, sides: Sides, monitor: Monitor) -> Mixture:
+def best_mixture(space: Space, sides: Sides, monitor: Monitor, known: list[Column] | None = None) -> Mixture:
     with naming_budgets(sides):
-        return generate_columns(pricer_of(space, sides.matrix), sides.limits, DEFAULT_RELATIVE_TOLERANCE, monitor)
+        return generate_columns(
+            pricer_of(space, sides.matrix), sides.limits, DEFAULT_RELATIVE_TOLERANCE, monitor, known
+        )
 
 
 def pricer_of(space: Space, matrix: Floats) -> Pricer:
@@ -110,6 +114,21 @@ def judged(problem: ConstrainedMDP, policy: Any) -> tuple[ConstrainedPolicy, Flo
         return evaluated(
             _space(problem, Monitor("evaluate", Settings())), np.concatenate([step.sum(axis=0) for step in steps])
         )
+
+
+def _columns_of(space: Space, earlier: Any) -> list[Column] | None:
+    """The deterministic policies that an earlier solution mixes. With no discount they might not end in this model."""
+    if earlier is None:
+        return None
+    if not isinstance(earlier, ConstrainedPolicy) or len(earlier.chances) != space.offsets[-1]:
+        raise ModelError("warm_start must be the solution of a constrained MDP with the same states and actions.")
+    if space.mdp.criterion not in ("discounted", "finite-horizon"):
+        return None
+    used, matrix = np.flatnonzero(earlier.chances), space.problem.sides.matrix
+    policies = [used[used.searchsorted(space.first_pair[:-1])]]
+    for pair in np.setdiff1d(used, policies[0]):
+        policies.append(np.where(np.arange(len(policies[0])) == space.owner[pair], pair, policies[0]))
+    return [Column(each.policy, matrix @ each.totals, abs(matrix) @ each.sizes) for each in map(space.column, policies)]
 
 
 def _space(problem: ConstrainedMDP, monitor: Monitor, device: str = "cpu") -> Space:

@@ -9,11 +9,11 @@ from typing import Any
 from bridge.core.arrays import Floats
 from bridge.core.iteration import policy_iteration
 from bridge.core.monitor import Monitor
+from bridge.core.threads import MOST_WORK
 from bridge.finite.evaluation import Judged
 from bridge.finite.graph import Graph
 from bridge.finite.host import relax
 from bridge.finite.kernels.asynchronous import prioritise
-from bridge.finite.kernels.threads import MOST_WORK
 from bridge.finite.sweeper import Sweeper
 
 

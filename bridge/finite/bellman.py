@@ -44,7 +44,7 @@ class DiscountedBellman:
     """Settles at the tolerance, or once rounding stops the progress."""
 
     def __init__(self, sweeper: Sweeper, base: Base, tol: float | None, patience: int) -> None:
-        self.sweeper, self._base, self._tol, self._watch = sweeper, base, tol, StallWatch(patience)
+        self.sweeper, self._base, self._tol, self._watch = sweeper, base, tol, StallWatch(patience, sweeper.link)
 
     def backup(self, value: Floats) -> Certified:
         sweep, base, discount = self.sweeper.sweep(value), self._base, self.sweeper.discount

@@ -19,7 +19,7 @@ def by_value_iteration(operator: DiscountedBellman, value: Floats, monitor: Moni
 def by_policy_iteration(
     operator: DiscountedBellman, value: Floats, monitor: Monitor, exact: bool = False, highest: Level = Level.DIRECT
 ) -> Certified:
-    solver = Escalation(operator.sweeper.selection, operator.sweeper.discount, monitor, highest)
+    solver = Escalation(operator.sweeper.selection, operator.sweeper.discount, monitor, highest, operator.sweeper.link)
     return policy_iteration(operator, value, InexactEvaluation(operator.sweeper, solver, exact=exact), monitor)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from bridge.core.arrays import Flags, Floats, Indices, first_true, read_only
 from bridge.core.errors import ModelError
+from bridge.core.threads import even_spans, run_spans
 from bridge.finite.kernels import intake
-from bridge.finite.kernels.threads import even_spans, run_spans
 from bridge.finite.labels import Labels
 from bridge.finite.rows import Rows, offsets
 from bridge.finite.table import Table

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from enum import IntEnum
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from bridge.core.arrays import Floats, Indices
 from bridge.core.monitor import Monitor
 from bridge.finite.direct import solve_directly, suits_dense_lu
+from bridge.finite.link import ALONE, Link
 from bridge.finite.rows import Rows
 from bridge.finite.selection import Selection
 from bridge.finite.systems import Preconditioner, bicgstab, incomplete_lu, policy_sweeps, threshold_lu
@@ -37,7 +37,10 @@ class Escalation:
     constant to x. ``highest`` may rule out factorisations.
     """
 
-    def __init__(self, selection: Selection, discount: float, monitor: Monitor, highest: Level = Level.DIRECT) -> None:
+    def __init__(
+        self, selection: Selection, discount: float, monitor: Monitor, highest: Level = Level.DIRECT, link: Link = ALONE
+    ) -> None:
+        self.link = link
         self.selection, self.discount, self.monitor, self.highest = selection, discount, monitor, highest
         self.level = Level.SWEEPS
         self.compensations: tuple[float, ...] = COMPENSATION, 0.0  # tried in turn
@@ -77,8 +80,8 @@ class Escalation:
 
     def _along_flow(self, chosen: Indices, given: Floats, target: float) -> Floats:
         rows, order = self.selection.along_flow(chosen)
-        given[:] = given[order]
-        given[order] = self._with_fallbacks(rows, given, target)
+        link, self.link, given[:] = self.link, self.link.reordered(order), given[order]
+        given[order], self.link = self._with_fallbacks(rows, given, target), link
         return given
 
     def _with_fallbacks(self, rows: Rows, given: Floats, target: float) -> Floats:
@@ -89,21 +92,21 @@ class Escalation:
         if self.highest == Level.DIRECT:
             self.level = Level.DIRECT
             return solve_directly(rows, self.discount, given, self.monitor)
-        with suppress(RuntimeError):  # SuperLU's "Factor is exactly singular"
-            solution, span = self._krylov(rows, given, target, threshold_lu(rows, self.discount))
-            if span < 1:
-                return solution
-        return self._sweeps(rows, given, target, most=100 * PATIENCE)[0]
+        solution, span = self._krylov(rows, given, target, threshold_lu(rows, self.discount))
+        return solution if span < 1 else self._sweeps(rows, given, target, most=100 * PATIENCE)[0]
 
     def _sweeps(self, rows: Rows, given: Floats, target: float, **limits: float) -> tuple[Floats, float]:
+        self.link.fill(given)
         solution = given.copy()
-        return solution, self._run(policy_sweeps(rows, self.discount, given.copy(), solution), target, **limits)
+        return solution, self._run(
+            policy_sweeps(rows, self.discount, given.copy(), solution, 1, self.link), target, **limits
+        )
 
     def _krylov(
         self, rows: Rows, given: Floats, target: float, precondition: Preconditioner, most: float = math.inf
     ) -> tuple[Floats, float]:
         solution = np.zeros(len(given))
-        span = self._run(bicgstab(rows, self.discount, given, solution, precondition), target, most)
+        span = self._run(bicgstab(rows, self.discount, given, solution, precondition, self.link), target, most)
         if not span <= 1:  # worse than the start, so settle for a single sweep
             solution[:] = given
         return solution, span

@@ -36,19 +36,22 @@ def corrected(
     value, residual, span = sweep.source, sweep.image - sweep.source, sweep.high - sweep.low
     for _ in range(MOST_POLISHES):
         sample = np.sort(on_host(residual[:: len(residual) // 100 + 1]))
-        offset = float(sample[len(sample) // 2])
+        offset = sweeper.link.median(float(sample[len(sample) // 2]))
         residual -= offset
         step = correct(residual, span)
         step += value
-        value, least, most = step, float(step.min()), float(step.max())
+        sweeper.link.fill(value := step)
+        least, most = sweeper.link.extremes(value)
         require_representable(abs(centre := (most + least) / 2))
         value -= centre
         # With a discount near 1 that constant can be so large that it rounds the differences away.
         if not polish or ROUNDOFF * abs(centre) <= 1e-9 * min(span, most - least) + sweep.rounding:
             break
         residual = sweeper.table.chain(sweep.policy).q_values(value, sweeper.discount) - value
-        if not (span := float(np.ptp(residual))):
-            return value, float(residual[0])
+        sweeper.link.fill(residual)
+        low, high = sweeper.link.extremes(residual)
+        if not (span := high - low):
+            return value, low
     return value, offset + (1 - sweeper.discount) * centre
 
 
@@ -62,7 +65,10 @@ class InexactEvaluation:
         self, sweeper: Sweeper, solver: Escalation, *, exact: bool = False, terminal: Flags | None = None
     ) -> None:
         self.sweeper, self.solver, self.terminal = sweeper, solver, terminal
-        actions = sweeper.table.n_pairs / sweeper.table.n_states
+        pairs, states = sweeper.link.sums(
+            sweeper.table.n_pairs - sweeper.link.ghosts, sweeper.table.n_states - sweeper.link.ghosts
+        )
+        actions = pairs / states
         self.exact = exact or actions == 1
         # With many actions a backup costs many evaluation steps, so evaluating further is cheap.
         self.forcing = min(FORCING, 30 / actions**2)
@@ -87,7 +93,7 @@ class InexactEvaluation:
         else:
             self.relaxations //= 2
         self.last_span = span if self.calls > 1 else math.inf
-        relax(self.sweeper.table, self.sweeper.discount, value, offset, self.relaxations)
+        relax(self.sweeper.table, self.sweeper.discount, value, offset, self.relaxations, self.sweeper.link)
         return value
 
     def _correct(self, backup: Judged, residual: Floats, span: float) -> Floats:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from bridge.core.arrays import Floats, Indices
+from bridge.core.threads import MOST_WORK, run_spans
 from bridge.finite.kernels import backup as kernels
 from bridge.finite.kernels.elimination import close_gaps
-from bridge.finite.kernels.threads import MOST_WORK, run_spans
+from bridge.finite.link import ALONE, Link
 from bridge.finite.sweeper import Sweeper
 from bridge.finite.systems import policy_sweeps
 from bridge.finite.table import Table
@@ -78,9 +79,11 @@ class HostSweeper(Sweeper):
         return islice(policy_sweeps(rows, self.discount, residual, solution, stride), count // stride)
 
 
-def relax(table: Table, discount: float, value: Floats, offset: float, count: int) -> None:
+def relax(table: Table, discount: float, value: Floats, offset: float, count: int, link: Link = ALONE) -> None:
     """Make ``count`` Gauss-Seidel sweeps in each direction, in place, with rewards less ``offset``."""
+    size, arguments = table.n_states - link.ghosts, (*table.structure, table.reward, discount, offset, value, value, 1)
     for backwards in (False, True) * count:
         for start, stop in table.spans:
-            arguments = *table.structure, table.reward, discount, offset, value, value, 1
-            kernels.back_up_in_turn(start, stop, backwards, *arguments)
+            skipped = link.ghosts * backwards
+            kernels.back_up_in_turn(start + skipped, min(stop, size) + skipped, backwards, *arguments)
+        link.fill(value)

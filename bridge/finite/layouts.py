@@ -8,9 +8,9 @@ from scipy import sparse
 
 from bridge.core.arrays import Floats, Indices, as_floats, as_indices, first_true, on_host, read_only
 from bridge.core.errors import ModelError
+from bridge.core.threads import even_spans, run_spans
 from bridge.finite.draft import Draft
 from bridge.finite.kernels.intake import compress
-from bridge.finite.kernels.threads import even_spans, run_spans
 from bridge.finite.labels import Labels, Names, as_labels
 from bridge.finite.rows import Rows, offsets
 
@@ -21,10 +21,10 @@ TOOLBOX_ADVICE = "For one (S, S) matrix per action, as in the MDP toolboxes, use
 
 def read_standard(P: Any, reward: Any, cost: Any, states: Names, actions: Names) -> Draft:
     """Read a dense (S, A, S) or a sparse (S*A, S) array."""
-    sense, payoff = _one_payoff(reward, cost)
+    sense, payoff = one_payoff(reward, cost)
     if _holds_sparse(P):
         raise ModelError(f"P is a list of sparse matrices. {TOOLBOX_ADVICE}")
-    P = _numbers(P, "P")
+    P = numbers(P, "P")
     if sparse.issparse(P) and P.ndim == 2:
         if 0 in P.shape or P.shape[0] % P.shape[1]:
             raise ModelError(
@@ -43,7 +43,7 @@ def read_standard(P: Any, reward: Any, cost: Any, states: Names, actions: Names)
     labels = Labels("state", n_states, states), Labels("action", n_actions, actions)
 
     shapes = [(n_states,), (n_states, n_actions), (n_states, n_actions, n_states)]
-    payoff = _numbers(payoff, sense, dense_if=shapes[:2])
+    payoff = numbers(payoff, sense, dense_if=shapes[:2])
     if payoff.shape in ((), shapes[0]):
         payoff = np.repeat(np.broadcast_to(payoff, n_states), n_actions)
     elif payoff.shape == shapes[1]:
@@ -56,15 +56,15 @@ def read_standard(P: Any, reward: Any, cost: Any, states: Names, actions: Names)
             f"With {n_states} states and {n_actions} actions, {sense} must have shape "
             f"{shapes[0]}, {shapes[1]} or {shapes[2]}, but has shape {payoff.shape}.{advice}"
         )
-    return _draft(*labels, P, payoff, sense, None)
+    return draft_of(*labels, P, payoff, sense, None)
 
 
 def read_pairs(
     pair_states: Any, pair_actions: Any, P: Any, reward: Any, cost: Any, states: Names, actions: Names
 ) -> Draft:
     """Read an (L, S) array whose row i belongs to the pair ``(pair_states[i], pair_actions[i])``."""
-    sense, payoff = _one_payoff(reward, cost)
-    P, payoff = _numbers(P, "P"), _numbers(payoff, sense)
+    sense, payoff = one_payoff(reward, cost)
+    P, payoff = numbers(P, "P"), numbers(payoff, sense)
     if P.ndim != 2 or 0 in P.shape:
         raise ModelError(f"P must have shape (pairs, states), but has shape {P.shape}.")
     if payoff.shape not in ((), P.shape[:1], P.shape):
@@ -80,14 +80,14 @@ def read_pairs(
             raise ModelError(f"{name}[{place[0]}] is {indices[place]}, but must be from 0 to {count - 1}.")
     labels = Labels("state", P.shape[1], states), Labels("action", n_actions, actions)
     payoff = np.full(P.shape[0], payoff) if payoff.ndim == 0 else payoff
-    return _draft(*labels, P, payoff, sense, state * n_actions + action)
+    return draft_of(*labels, P, payoff, sense, state * n_actions + action)
 
 
 def read_action_matrices(matrices: Any, reward: Any, cost: Any, states: Names, actions: Names) -> Draft:
     """Read one (S, S) matrix for each action. Payoffs by transition come in the same layout."""
-    sense, payoff = _one_payoff(reward, cost)
+    sense, payoff = one_payoff(reward, cost)
     P = _interleave(matrices, "P")
-    if _holds_sparse(payoff) or _numbers(payoff, sense).ndim == 3:
+    if _holds_sparse(payoff) or numbers(payoff, sense).ndim == 3:
         payoff = _interleave(payoff, sense)
     return read_standard(P, payoff if sense == "reward" else None, payoff if sense == "cost" else None, states, actions)
 
@@ -95,7 +95,7 @@ def read_action_matrices(matrices: Any, reward: Any, cost: Any, states: Names, a
 def _interleave(matrices: Any, name: str) -> Any:
     if sparse.issparse(matrices) or not isinstance(matrices, Iterable):
         raise ModelError(f"{name} must be a list of one (S, S) matrix for each action.")
-    parts = [_numbers(matrix, f"{name}[{action}]") for action, matrix in enumerate(matrices)]
+    parts = [numbers(matrix, f"{name}[{action}]") for action, matrix in enumerate(matrices)]
     if not parts:
         raise ModelError(f"{name} is empty. Give one (S, S) matrix for each action.")
     for action, part in enumerate(parts):
@@ -117,20 +117,20 @@ def _holds_sparse(given: Any) -> bool:
     return listed and any(map(sparse.issparse, given))
 
 
-def _one_payoff(reward: Any, cost: Any) -> tuple[str, Any]:
+def one_payoff(reward: Any, cost: Any) -> tuple[str, Any]:
     if (reward is None) == (cost is None):
         found = "neither was" if reward is None else "both were"
         raise ModelError(f"Give exactly one of reward= (to maximise) and cost= (to minimise); {found} given.")
     return ("reward", reward) if cost is None else ("cost", cost)
 
 
-def _numbers(given: Any, name: str, dense_if: Iterable[tuple[int, ...]] = ()) -> Any:
+def numbers(given: Any, name: str, dense_if: Iterable[tuple[int, ...]] = ()) -> Any:
     if not sparse.issparse(given := on_host(given)):
         return as_floats(given, name)
     return as_floats(given.toarray(), name) if given.ndim == 1 or given.shape in dense_if else given
 
 
-def _draft(states: Labels, actions: Labels, P: Any, payoff: Any, sense: str, keys: Indices | None) -> Draft:
+def draft_of(states: Labels, actions: Labels, P: Any, payoff: Any, sense: str, keys: Indices | None) -> Draft:
     indptr, columns, data = _compressed(P)
     if payoff.ndim == 1:
         return Draft(states, actions, indptr, columns, data, payoff, False, sense, keys)

@@ -13,9 +13,9 @@ import numpy as np
 
 from bridge.core.arrays import Floats, on_host
 from bridge.core.monitor import Monitor
+from bridge.core.threads import run_spans
 from bridge.finite.bellman import Base, Certified, DiscountedBellman
 from bridge.finite.kernels.shaping import shape_rewards
-from bridge.finite.kernels.threads import run_spans
 from bridge.finite.sweeper import Sweeper
 from bridge.finite.table import Table
 
@@ -47,10 +47,10 @@ def solve_to_tolerance(sweeper: Sweeper, method: Method, value: Floats, monitor:
             return best
         monitor.enforce_limits()
         centre, last_error = estimate(backup), backup.error
-        if backup.at_floor and abs(centre).max() <= last_error:  # it may be exactly zero, which only zero can prove
-            centre, last_error = 0 * centre, 2 * last_error
-        base = Base(centre, float(centre.min()), float(centre.max()))
-        sweeper = type(sweeper)(_shape(table, discount, centre, last_error), discount, backup.sweep.policy)
+        base = Base(centre, *sweeper.link.extremes(centre))
+        if backup.at_floor and max(base.most, -base.least) <= last_error:  # it may be zero, which only zero can prove
+            base, last_error = Base(centre := 0 * centre), 2 * last_error
+        sweeper = sweeper.on(_shape(table, discount, centre, last_error), backup.sweep.policy)
         value = np.zeros(table.n_states)
     monitor.fail("it stopped making progress", "Try method='pi', or raise tol.")
 

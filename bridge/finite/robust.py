@@ -12,9 +12,9 @@ from bridge.core.errors import ModelError
 from bridge.core.frozen import Frozen
 from bridge.core.monitor import Monitor
 from bridge.core.text import counted
+from bridge.core.threads import even_spans, run_spans
 from bridge.finite.bellman import Certified
 from bridge.finite.discounted import by_value_iteration
-from bridge.finite.kernels.threads import even_spans, run_spans
 from bridge.finite.kernels.worst_case import worst_expectations
 from bridge.finite.mdp import MDP, alike
 from bridge.finite.pairwise import PairwiseSweeper

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from bridge.core.arrays import Floats, Indices
+from bridge.core.threads import Spans, even_spans, run_spans
 from bridge.finite.kernels import rows as kernels
-from bridge.finite.kernels.threads import Spans, even_spans, run_spans
 
 
 def offset_type(entries: int) -> type[np.uint32] | type[np.int64]:

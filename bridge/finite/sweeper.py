@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from bridge.core.arrays import Floats, Indices
 from bridge.core.errors import ModelError
+from bridge.finite.link import ALONE, Link
 from bridge.finite.selection import Selection
 from bridge.finite.table import Table
 
@@ -31,6 +32,7 @@ class Sweeper(ABC):
     """Backs up one value after another. On a tie, each state keeps the action that it last had."""
 
     usual_policy_sweeps = 20  # between two backups, in modified policy iteration
+    link: Link = ALONE
     refinable = True  # whether the backup is the table's own, so that its rewards can be reshaped
 
     def __init__(self, table: Table, discount: float, incumbents: Indices | None = None) -> None:
@@ -45,6 +47,10 @@ class Sweeper(ABC):
         require_representable(max(size, most, -least))
         self._incumbents, rounding = policy, self.table.rounding(size, max(most, -least))
         return Sweep(value, image, policy, low, high, least, most, bool(changed), rounding, tie)
+
+    def on(self, table: Table, incumbents: Indices) -> "Sweeper":
+        """One like this, for the same moves with other rewards."""
+        return type(self)(table, self.discount, incumbents)
 
     def place(self, array: Any) -> Any:
         """Move a NumPy array to where this sweeper works."""

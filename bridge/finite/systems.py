@@ -12,15 +12,18 @@ from scipy import sparse
 from scipy.sparse.linalg import spilu
 
 from bridge.core.arrays import Floats
+from bridge.core.threads import run_spans
 from bridge.finite.kernels import krylov
 from bridge.finite.kernels.backup import propagate
-from bridge.finite.kernels.threads import run_spans
+from bridge.finite.link import ALONE, Link
 from bridge.finite.rows import Rows
 
 Preconditioner = Callable[[Floats, Floats], None]  # writes an approximate solution into its second argument
 
 
-def policy_sweeps(rows: Rows, discount: float, residual: Floats, solution: Floats, stride: int = 1) -> Iterator[float]:
+def policy_sweeps(
+    rows: Rows, discount: float, residual: Floats, solution: Floats, stride: int = 1, link: Link = ALONE
+) -> Iterator[float]:
     """Carry ``residual``, which is overwritten, on by the policy. This converges as fast as the chain mixes.
 
     A system too small for threads may take ``stride`` sweeps between yields.
@@ -30,31 +33,43 @@ def policy_sweeps(rows: Rows, discount: float, residual: Floats, solution: Float
         ranges = run_spans(propagate, spans, *rows, discount, residual, spare, solution, stride)
         if stride % 2:
             residual, spare = spare, residual
-        yield ranges[0][1] - ranges[0][0] if len(ranges) == 1 else float(np.ptp(ranges))
+        link.fill(residual)
+        low, high = ranges[0] if len(ranges) == 1 else (np.min(ranges), np.max(ranges))
+        yield link.span_and_sum(float(low), float(high), 0.0)[0]
 
 
 def bicgstab(
-    rows: Rows, discount: float, given: Floats, solution: Floats, precondition: Preconditioner
+    rows: Rows, discount: float, given: Floats, solution: Floats, precondition: Preconditioner, link: Link = ALONE
 ) -> Iterator[float]:
-    """Van der Vorst's method from zero, restarted at a breakdown. It may stall or diverge."""
+    """Van der Vorst's method from zero, restarted at a breakdown. It may stall or diverge.
+
+    On a shard the ghosts' residuals stay at zero, which makes the preconditioner one of blocks.
+    """
+    link.clear(given)
     shadow, residual, spans = given, given.copy(), rows.spans
     direction, step, along, product = (np.empty_like(given) for _ in range(4))
 
-    def apply(source: Floats, result: Floats, other: Floats) -> tuple[float, float]:
+    def apply(source: Floats, result: Floats, other: Floats) -> tuple[float, ...]:
         precondition(source, step)
+        link.fill(step)
         parts = run_spans(krylov.multiply, spans, *rows, discount, step, result, other)
-        return parts[0] if len(parts) == 1 else (sum(part[0] for part in parts), sum(part[1] for part in parts))
+        across, square = parts[0] if len(parts) == 1 else map(sum, zip(*parts, strict=True))
+        return link.sums(across, square - link.clear(result))
+
+    def advance(length: float, change: Floats) -> tuple[float, float]:
+        span, across = link.span_and_sum(*krylov.advance(length, step, change, solution, residual, shadow))
+        return span + 0 * across, across  # a NaN anywhere reaches the span
 
     while True:
         direction[:] = residual
-        rho = float(np.einsum("i,i", residual, residual))
+        (rho,) = link.sums(float(np.einsum("i,i", residual, residual)))
         while True:
             across, _ = apply(direction, along, shadow)
             alpha = rho / across if across else 1.0
-            yield krylov.advance(alpha, step, along, solution, residual, shadow)[0]
+            yield advance(alpha, along)[0]
             across, square = apply(residual, product, residual)
             omega = across / square if square else 1.0
-            span, next_rho = krylov.advance(omega, step, product, solution, residual, shadow)
+            span, next_rho = advance(omega, product)
             yield span
             beta = next_rho / rho * alpha / omega if rho and omega else 0.0
             if not (beta and math.isfinite(beta)):
@@ -76,5 +91,8 @@ def incomplete_lu(rows: Rows, discount: float, compensation: float) -> Precondit
 def threshold_lu(rows: Rows, discount: float) -> Preconditioner:
     """A stronger and dearer incomplete LU, with up to twenty times the entries."""
     matrix = sparse.eye_array(rows.n_rows, format="csr") - discount * rows.matrix(rows.n_rows)
-    factors = spilu(matrix.T, drop_tol=1e-12, fill_factor=20, diag_pivot_thresh=0)
+    try:
+        factors = spilu(matrix.T, drop_tol=1e-12, fill_factor=20, diag_pivot_thresh=0)
+    except RuntimeError:  # SuperLU's "Factor is exactly singular"
+        return incomplete_lu(rows, discount, 0.0)
     return lambda given, result: np.copyto(result, factors.solve(given, trans="T"))

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from bridge.core.arrays import ROUNDOFF, Floats, Indices
+from bridge.core.threads import Spans, even_spans, run_spans
 from bridge.finite.kernels.elimination import measure_reach
-from bridge.finite.kernels.threads import Spans, even_spans, run_spans
 from bridge.finite.rows import Rows
 
 MOST_BLOCKS = 256

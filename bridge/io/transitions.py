@@ -1,6 +1,8 @@
 """From a table's columns to an MDP, or to a policy."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -50,7 +52,9 @@ def columns_for(options: Mapping[str, Any]) -> Wanted:
 
 def read_transitions(sheet: Sheet, options: dict[str, Any]) -> MDP | ConstrainedMDP:
     budgets, sense = options.pop("budgets", None), _sense(sheet, options.pop("payoff", None))
-    names, (source, target) = _numbered(sheet, ("state", "next_state"), options.pop("states", None))
+    names, (source, target) = _numbered(sheet, ("state", "next_state"), declared := options.pop("states", None))
+    if declared is None:
+        _require_no_slips(sheet, names, source, target)
     actions, (choice,) = _numbered(sheet, ("action",), options.pop("actions", None))
     chance = sheet.numbers["probability"]
     sheet.require(
@@ -145,6 +149,26 @@ def _numbered(sheet: Sheet, columns: tuple[str, ...], declared: Any) -> tuple[li
         if (bad := first_true(order[rows] < 0)) is not None:
             sheet.fail(bad[0], f"{names[rows[bad]]!r} is not one of those given in {columns[0]}s=.")
     return wanted, [order[rows] for rows in found]
+
+
+def _require_no_slips(sheet: Sheet, names: list[Any], source: Indices, target: Indices) -> None:
+    """A state that nothing leads to, and that is spelt nearly like another, is more likely a slip than a start."""
+    if not isinstance(names[0], str) or not len(
+        unentered := np.flatnonzero(np.bincount(target, minlength=len(names)) == 0)
+    ):
+        return
+    spellings = [unicodedata.normalize("NFKC", str(name)).casefold().rstrip(".") for name in names]
+    counts = Counter(spellings)
+    if (state := next((state for state in unentered if counts[spellings[state]] > 1), None)) is not None:
+        other = next(
+            name
+            for name, spelling in zip(names, spellings, strict=True)
+            if spelling == spellings[state] and name != names[state]
+        )
+        sheet.fail(
+            int((source == state).argmax()),
+            f"no row leads to the state {names[state]!r}. Did you mean {other!r}? If not, list both in states=.",
+        )
 
 
 def _counted(names: list[Any]) -> Any:

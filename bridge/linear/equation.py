@@ -92,7 +92,9 @@ class Equation:
 
     def accumulate(self, K: Floats, cost: Floats) -> Floats | None:
         """The total of ``cost`` along the loop closed by K, to about four digits, or None if that is not stable."""
-        total, stable = doubling.accumulate(self.stage.A, self.stage.B, self.continuous, self.discount, K, cost)
+        total, stable = doubling.accumulate(
+            self.stage.A, self.stage.B, self.continuous, self.discount, K, cost, doubling.MOST_DOUBLINGS
+        )
         return total if stable else None
 
     def poles(self, K: Floats) -> Poles:

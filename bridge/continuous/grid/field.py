@@ -8,7 +8,7 @@ from bridge.continuous.grid import kernels
 from bridge.continuous.grid.grid import Grid
 from bridge.continuous.grid.kernels import BEND, DOOMED, RISK, VALUE
 from bridge.core.arrays import Flags, Floats
-from bridge.finite.kernels.threads import even_spans, run_spans
+from bridge.core.threads import even_spans, run_spans
 
 NO_ORIGINS = np.empty((0, 0))
 MOST_RISK = DOOMED + 0.05  # of a move. The slack leaves a node at the limit a move that keeps its own risk

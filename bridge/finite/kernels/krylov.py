@@ -112,8 +112,8 @@ def multiply(
 @kernel
 def advance(
     length: float, step: Floats, product: Floats, solution: Floats, residual: Floats, shadow: Floats
-) -> tuple[float, float]:
-    """Take a step. Return the new residual's span, and its inner product with ``shadow``."""
+) -> tuple[float, float, float]:
+    """Take a step. Return the new residual's range, and its inner product with ``shadow``."""
     low, high, across = np.inf, -np.inf, 0.0
     for row in range(unsigned(0), unsigned(solution.size)):
         solution[row] += length * step[row]
@@ -121,7 +121,7 @@ def advance(
         residual[row] = entry
         low, high = min(low, entry), max(high, entry)
         across += entry * shadow[row]
-    return high - low + 0 * across, across  # a NaN anywhere reaches the span
+    return low, high, across
 
 
 @kernel

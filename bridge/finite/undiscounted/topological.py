@@ -7,9 +7,9 @@ the optimum. If a policy's backup raises another, then the policy ends and is wo
 import numpy as np
 
 from bridge.core.arrays import Indices
+from bridge.core.threads import MOST_WORK
 from bridge.finite.bellman import DEFAULT_RELATIVE_TOLERANCE
 from bridge.finite.kernels.graph import number_components
-from bridge.finite.kernels.threads import MOST_WORK
 from bridge.finite.kernels.topological import bracket_in_order
 from bridge.finite.table import Table
 from bridge.finite.undiscounted.shortest_path import GUESSED_STEPS, Answer, between

@@ -38,7 +38,9 @@ def double(A: Floats, G: Floats, H: Floats, times: int) -> tuple[Floats, Floats,
 
 
 @kernel
-def accumulate(A: Floats, B: Floats, continuous: bool, discount: float, K: Floats, cost: Floats) -> tuple[Floats, bool]:
+def accumulate(
+    A: Floats, B: Floats, continuous: bool, discount: float, K: Floats, cost: Floats, times: int
+) -> tuple[Floats, bool]:
     """The total of ``cost`` along the loop closed by K, to about four digits, and whether that loop is stable.
 
     This is Smith's method for the Lyapunov equation. In continuous time it runs on the loop's Cayley transform.
@@ -52,7 +54,7 @@ def accumulate(A: Floats, B: Floats, continuous: bool, discount: float, K: Float
         cost = scaled(2 * shift, product(transposed(resolvent), product(cost, resolvent)), 0.0)
     else:
         power, cost = scaled(discount**0.5, power, 0.0), copied(cost)
-    for _ in range(MOST_DOUBLINGS):
+    for _ in range(times):
         add_product(cost, 1.0, transposed(power), product(cost, power))
         size = squared_norm(power)
         if size < 1e-2:

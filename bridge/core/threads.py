@@ -5,8 +5,10 @@ is installed. Python threads around kernels that release the GIL do neither, and
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -19,6 +21,19 @@ Spans = Sequence[tuple[int, int]]
 THREADS: int = numba.config.NUMBA_NUM_THREADS
 LEAST_WORK = 250_000  # matrix entries that repay waking a thread
 MOST_WORK = 20_000_000  # matrix entries between two chances to notice Ctrl-C
+
+
+_most = ContextVar("most_threads", default=1 << 20)
+
+
+@contextmanager
+def at_most_threads(count: int) -> Iterator[None]:
+    """For a process that shares its cores with others of the same solve."""
+    token = _most.set(max(count, 1))
+    try:
+        yield
+    finally:
+        _most.reset(token)
 
 
 def even_spans(size: int, work: int) -> Spans:
@@ -38,7 +53,7 @@ def run_spans(kernel: Callable[..., T], spans: Spans, *arguments: Any) -> list[T
         for slot, span in waiting:
             results[slot] = kernel(*span, *arguments)
 
-    helpers = [_pool().submit(work) for _ in range(min(THREADS, len(spans)) - 1)]
+    helpers = [_pool().submit(work) for _ in range(min(THREADS, _most.get(), len(spans)) - 1)]
     try:
         work()
     finally:

@@ -1,0 +1,1 @@
+"""A discounted MDP that is spread over MPI ranks."""
