@@ -112,3 +112,31 @@ def test_a_nonlinear_plant_against_its_closed_form():
     truth = 0.8**2 + 0.8**4 / 2 + 0.8**6 / 6 - (0.8**4 + 0.8**2 * np.sqrt(1 + 0.8**4) + np.arcsinh(0.8**2)) / 2
     for options in ({"grid": Grid([-1], [1], 161), "step": 0.005}, {"step": 0.005}):
         assert audit(plant, lambda x: -x - x**3, starts=[[0.8]], **options).regret == pytest.approx(truth, abs=2e-3)
+
+
+def test_a_branch_on_the_norm_is_taken_run_by_run():
+    lq, starts = models.double_integrator(), np.random.default_rng(0).uniform(-1, 1, (20, 2))
+    K = solve(lq).K
+
+    def law(x):
+        return -K @ x * (1 if np.linalg.norm(x) > 0.1 else 0.1)
+
+    alone = [audit(lq, law, starts=[start], steps=100).regret for start in starts]
+    np.testing.assert_allclose(audit(lq, law, starts=starts, steps=100).by_start, alone)
+
+
+@pytest.mark.parametrize(
+    ("lq", "gain", "start"),
+    [
+        (LQ(np.diag([0.5, 1]), *[np.eye(2)] * 3, dt=1), np.diag([0.2656, 1e-4]), [10, 0.05]),
+        (LQ(np.diag([0.5, 1.001]), *[np.eye(2)] * 3, dt=1), np.diag([0.2656, 0]), [10, 0.05]),
+        (LQ(1, 1, 1, 1, dt=1, noise=1), [[0.001]], [0]),
+        (LQ(1, 1, 1, 1, dt=1, noise=1), [[0.0]], [0]),
+        (LQ(1.05, 1, 1, 100, dt=1, discount=0.8), [[0.0]], [1]),
+        *((models.double_integrator(0), gain, [1, 0]) for gain in ([[3, 1]], [[4, 0.2]], [[40, 50]])),
+    ],
+)
+def test_the_interval_of_a_function_holds_the_exact_regret_of_its_gain(lq, gain, start):
+    low, high = audit(lq, lambda x: -np.array(gain) @ x, starts=[start]).interval
+    assert low - 1e-9 <= audit(lq, np.array(gain), starts=[start]).regret <= high + 1e-9
+    assert lq.dt or high < 1.1 * low

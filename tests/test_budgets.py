@@ -311,3 +311,27 @@ def test_a_risk_budget_on_a_noisy_plant():
 def test_bad_input(make, message):
     with pytest.raises(bridge.ModelError, match=message):
         make(CASES["cmdp-kink"].mdp)
+
+
+def test_a_budget_that_is_used_long_after_the_objective_has_settled():
+    plant = bridge.ControlProblem((0.9, 1), lambda x, u: (x[0] - 1) ** 2, dt=1, discount=0.995, input_bounds=(-1, 1))
+    problem = bridge.ConstrainedPlant(
+        plant, {"fuel": Budget(lambda x, u: abs(u[0]), 50), "time": Budget(lambda x, u: 1, 500)}, [0]
+    )
+    usage = bridge.solve(problem, grid=bridge.Grid([-2], [2], 41)).usage
+    assert usage == pytest.approx({"fuel": 1 + 0.1 * 199, "time": 200}, rel=0.01)
+
+
+@pytest.mark.parametrize(("weight", "unit", "limit"), [(1, 1, 0), (1, 1, 1e-10), (1e10, 1, 0.1), (1, 1e-12, 0.1)])
+def test_quadratic_budgets_in_any_units_and_at_nothing(weight, unit, limit):
+    lq = bridge.LQ(0.9, 1, weight, weight, dt=1)
+    gain = bridge.solve(bridge.ConstrainedLQ(lq, {"effort": Budget((0, unit), unit * limit)}, [1])).K.item()
+    assert gain**2 / (1 - (0.9 - gain) ** 2) == pytest.approx(limit, rel=1e-4, abs=1e-15)
+
+
+def test_an_equality_counts_as_one_budget_and_an_average_finds_its_policy():
+    mdp = MDP([[[0, 1], [0, 1]], [[0, 1], [1, 0]]], [[-3, 0], [0, -1]], discount=0.9, horizon=4, initial=[1, 0])
+    budgets = {"a": Budget([[0, 1], [1, 0]], 1.5, 1.5), "b": Budget([[0, 0], [0, 1]], 0.75)}
+    assert len(bridge.solve(ConstrainedMDP(mdp, budgets)).randomised) <= 2
+    mdp = MDP([[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [1, 0], average=True, initial=[1, 0])
+    assert bridge.solve(ConstrainedMDP(mdp, {"f": Budget([1, 0], 0.3)})).objective == pytest.approx(0.3)

@@ -142,8 +142,17 @@ def test_claims():
     assert best.value[0] == pytest.approx(141.57, abs=0.01)
     claims = {"span": best.value - 141.57 + 7.11, "right": best.value, "policy": best.policy, "cut": np.ones(10, int)}
     assert verdicts(bridge.crosscheck(forest, claims=claims), "DISAGREE") == {"span", "cut"}
-    claims = {"off": 1.001 * riccati.P, "P": riccati.P, "K": riccati.K, "sign": -riccati.K}
-    assert verdicts(bridge.crosscheck(lq, claims=claims), "DISAGREE") == {"off", "sign"}
+    claims = {
+        "off": 1.001 * riccati.P,
+        "P": riccati.P,
+        "K": riccati.K,
+        "sign": -riccati.K,
+        "my gain": riccati.K,
+        "swapped": riccati.K,
+    }
+    assert verdicts(bridge.crosscheck(lq, claims=claims), "DISAGREE") == {"off", "sign", "swapped"}
+    lopsided = bridge.LQ(np.diag([0.5, 0.9]), np.eye(2), np.diag([1e7, 1]), np.eye(2), dt=1)
+    assert not bridge.crosscheck(lopsided, claims={"flipped": bridge.solve(lopsided).P * [1, -1]})
     with pytest.raises(bridge.ModelError, match=r"claims\['short'\]"):
         bridge.crosscheck(forest, claims={"short": [1.5, 2]})
 
@@ -207,3 +216,16 @@ def test_a_long_drifting_chain():
     P[state, 0, np.minimum(state + 1, 99)] += 0.9
     P[state, 0, np.maximum(state - 1, 0)] += 1 - 0.9
     assert len(verdicts(bridge.crosscheck(bridge.MDP(P, state == 99, discount=0.99)), "agree")) == 7
+
+
+def test_no_false_alarms_on_small_plants_and_budgets():
+    scalar, moves = bridge.LQ(0.9, 1, 1, 1, dt=1), [[[1, 0], [0, 1]]] * 2
+    for points in (41, 81, 161):
+        bridge.crosscheck(
+            ControlProblem.from_lq(scalar.replace(discount=0.9), (-2, 2)), grid=Grid([-2], [2], points)
+        ).assert_ok()
+    passing = bridge.MDP(moves, [[0, 0], [0, 1]], average=True, initial=[1, 0])
+    bridge.crosscheck(ConstrainedMDP(passing, {"f": Budget([[0, 1], [0, 0]], 1)})).assert_ok()
+    bridge.crosscheck(bridge.LQ(0.9, 1.7, 100, 0.01, dt=0)).assert_ok()
+    for lq in (scalar.replace(horizon=5), scalar.replace(noise=0)):
+        bridge.crosscheck(bridge.ConstrainedLQ(lq, {"effort": Budget((0, 1), 0.1)}, [1])).assert_ok()

@@ -47,6 +47,7 @@ VARIANTS = {
     "windows": text_of(end="\r").encode("cp1252"),
     "titles": "sep=;\nOur model, state by state\n;;;;\n\n" + text_of(separator=";", end="\n;;;;\n  \n") + "# checked\n",
     "header": text_of([["", "a note", *row[::-1]] for row in ROWS], MOVED),
+    "remarks": "# state, action, next_state, probability\n" + text_of() + "# NA,x,NA,1,50\n# by us, today\n",
     "percent": text_of(PERCENT),
     "percent in the title": text_of(PERCENT).replace("%", "").replace("probability", "prob (%)"),
     "typed": TYPED.replace("é |", "e\u0301 |", 2).rstrip(),
@@ -108,6 +109,8 @@ def test_thousands(tmp_path, cells, reward):
         (text_of([[*row, "1"] for row in ROWS], [*HEADER, "Reward"]), "2 columns for 'reward'"),
         (text_of([[*row, "maybe"] for row in ROWS], [*HEADER, "done"]), "Line 2: done is 'maybe'"),
         (text_of([*ROWS, ["na", "x", "NA", "1", "0"]]), "Line 10: no row leads to the state 'na'"),
+        (text_of([[*row, '"big' * (row is ROWS[2])] for row in ROWS], [*HEADER, "note"]), "Line 4: .*stray quotation"),
+        (text_of([*ROWS, ["#NA", "x", "NA", "1", "50"]]), "Line 10: this row may be commented out"),
         (text_of([]), "no rows"),
         ("", "No header"),
         (b"PK\x03\x04\x00\x00", "not text"),
@@ -270,3 +273,32 @@ def test_matlabs_layouts(tmp_path):
         load(path)
     save(lq := LQ(1.1, 1, 1, 0.1, 0.1, dt=0.5, discount=0.9, reference=2), path)
     assert solve(load(path)).value_at(1) == solve(lq).value_at(1)
+
+
+def test_near_misses_in_titles_and_numbered_states(tmp_path):
+    text = (
+        "state,action,next_state,probability,reward,Is Terminal,Fuel (diesel),Fuel "
+        "(petrol)\n0,0,1.0,1,1,0,9,2\n1,0,0.0,1,1,1,9,3\n"
+    )
+    problem = loaded(tmp_path, text, initial={0: 1}, budgets={"Fuel (petrol)": 30})
+    assert (problem.mdp.states, solve(problem).usage) == ((0, 1, "(end)"), {"Fuel (petrol)": pytest.approx(4.7)})
+    frame = pd.read_csv(
+        io.StringIO(
+            "state,action,next_state,Probability (%),reward,done\n1,a,1,50,1, False\n,,,,,\n1,a,end,50,1, True"
+        ),
+        dtype={"state": "Int64"},
+    )
+    assert solve(load(frame, discount=1)).value_at("1") == pytest.approx(2)
+
+
+def test_an_unnamed_reward_model_and_overriding_one_option(tmp_path):
+    body = "state 0 [1] init\n\taction 0 [2]\n\t\t1 : 1\nstate 1 [0]\n\taction 0 [0]\n\t\t1 : 1\n"
+    assert solve(loaded(tmp_path, f"@type: MDP\n@reward_models\n \n@model\n{body}", "a.drn")).value[0] == pytest.approx(
+        3
+    )
+    for name in ("file.drn", "file.npz", "file.mat"):
+        save(models.forest().replace(horizon=3, terminal=[100, 0, 0]), tmp_path / name)
+        longer = load(tmp_path / name, horizon=5)
+        assert (longer.discount, longer.terminal[0], load(tmp_path / name, discount=0.5).horizon) == (0.9, 100, 3)
+    save(bridge.simulate(models.tiger(), lambda _: 0, steps=5), tmp_path / "run.npz")
+    assert load(tmp_path / "run.npz").beliefs.shape == (6, 2)

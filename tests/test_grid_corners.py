@@ -127,6 +127,7 @@ def test_a_small_goal_beside_a_large_one(centre, radius):
             300,
         ),
         (ControlProblem(steer, one, dt=0, goal=lambda x: x @ x < 0.25), Grid([-2, -2], [2, 2], 41), [1.5, 0], 1),
+        (ControlProblem((0.9, 1.7), (100, 0.01), dt=0), Grid([-1], [1], 321), 0.4, 0.0946172),
         (ControlProblem(drive, lambda x, u: x[0] ** 4 + u @ u, dt=0), LINE, 1, 2 / 3),
     ],
 )

@@ -2,6 +2,7 @@
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium.utils.env_checker import check_env
 from matplotlib.figure import Figure
@@ -26,10 +27,10 @@ def test_each_rule_finds_its_own_fixed_point(method):
     mdp = MDP(given.P, cost=-given.reward, discount=0.9)
     truth = solve(mdp) if method in CONTROL[:2] else bridge.evaluate(mdp, [[0.05, 0.95]] * 2)
     for problem, steps, sign in (
-        (mdp, 10**6 * (3 if method == "double-q" else 1), 1),
+        (mdp, 10**6, 1),
         (to_gymnasium(mdp, steps=3), 20_000, -1),
     ):  # truncation is not termination
-        found = learn(problem, method, steps)
+        found = learn(problem, method, steps := steps * (3 if method == "double-q" else 1))  # it has two tables to fill
         mean = np.mean(
             [learn(problem, method, steps, seed).q for seed in range(8)] if problem is mdp else [found.q], axis=0
         )
@@ -130,6 +131,9 @@ def test_gains_reach_the_riccati_gain(method):
         bridge.sample(models.mass_chain(3), 0.3),
     ):
         np.testing.assert_allclose(learn(lq, method).K, solve(lq).K, atol=1e-7)
+    cart = bridge.sample(bridge.linearize(models.cart_pole(), np.zeros(4)), 0.02)
+    for lq in (cart, LQ([[1, 100], [0, 1]], [0, 1e-3], np.diag([1e-6, 1]), 1, dt=0.1)):
+        np.testing.assert_allclose(learn(lq, method).K, solve(lq).K, rtol=1e-4)
     noisy = LQ([[1.1, 0.5], [0, 0.9]], [0, 1], np.eye(2), 1, dt=1, noise=0.1 * np.eye(2))
     np.testing.assert_allclose(learn(noisy, method).K, solve(noisy).K, atol=0.02)
 
@@ -197,3 +201,24 @@ def test_an_episode_pays_what_the_problem_does():
     )
     steps = episode(to_gymnasium(models.power_queue(), steps=5), lambda *_: 2)
     assert [(step[1], step[2]["costs"]) for step in steps] == [(False, {"power": 3})] * 5
+
+
+def test_environments_with_forbidden_actions_costs_and_sinks(tmp_path):
+    stock = models.inventory()
+    bridge.save(found := learn(to_gymnasium(stock), steps=20_000, model=stock), tmp_path / "orders.csv")
+    assert bridge.audit(stock, found).relative_regret < 0.2
+    costly = MDP(models.two_states().P, cost=[[10, 15], [4, 7]], discount=0.9)
+    assert learn(to_gymnasium(costly), "td", 20_000, policy=[0, 0], model=costly).regret < 2
+    lake = gymnasium.make("FrozenLake-v1")
+    assert learn(lake, "td", 20_000, policy=solve(bridge.from_gymnasium(lake))).value[0] == pytest.approx(0.54, abs=0.1)
+
+
+def test_a_log_goes_by_its_names():
+    rows = [
+        {"state": 0, "action": 0, "next_state": 1, "reward": 0},
+        {"state": 1, "action": 0, "next_state": 1, "reward": 5},
+    ]
+    np.testing.assert_allclose(solve(bridge.estimate_mdp(pd.DataFrame(rows), discount=0.5)).value, [5, 10])
+    assert bridge.estimate_mdp([("a", "x", 1, "g", True)], discount=1, goal=["g"]).states == ("a", "g")
+    with pytest.raises(bridge.ModelError, match="true or false"):
+        bridge.estimate_mdp([("a", "x", 1, "a", "False")], discount=0.5)

@@ -76,8 +76,22 @@ def learn(problem: Any, method: str = "auto", steps: int | None = None, seed: in
     learned = _run(
         problem, model, method, steps, np.random.default_rng(seed if seed is None else as_count(seed, "seed")), options
     )
-    grade = None if model is None else Grader(model, learned.policy if method in ("monte-carlo", "td") else None)
-    return replace(learned, history=replace(learned.history, grade=grade))
+    grade = (
+        None
+        if model is None
+        else Grader(model, learned.policy if method in ("monte-carlo", "td") else None, model is not problem)
+    )
+    labels: dict[str, Any]
+    table, count = getattr(model, "mdp", model), len(learned.value)
+    labels = (
+        {}
+        if isinstance(model, LQ)
+        else {
+            "states": table.states[:count] if table else range(count),
+            "actions": table.actions if table else range(learned.q.shape[1]),
+        }
+    )
+    return replace(learned, history=replace(learned.history, grade=grade), **labels)
 
 
 @dataclass(frozen=True)
@@ -88,6 +102,7 @@ class Grader:
 
     model: Any
     policy: Any
+    in_rewards: bool  # whatever the model's own sense, as an environment pays
 
     @cached_property
     def exact(self) -> Any:
@@ -96,7 +111,9 @@ class Grader:
     def __call__(self, snapshot: Any) -> float:
         model = self.model
         if self.policy is not None:
-            return float(np.nanmax(abs(snapshot - self.exact.value[: len(snapshot)])))
+            return float(
+                np.nanmax(abs(snapshot * (model.sign if self.in_rewards else 1) - self.exact.value[: len(snapshot)]))
+            )
         if isinstance(model, ConstrainedMDP):
             return model.mdp.sign * (self.exact.objective - judged(model, snapshot)[0].objective)
         if isinstance(model, MDP) and model.discount == 1:

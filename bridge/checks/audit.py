@@ -13,8 +13,10 @@ from bridge.checks.audit_results import Audit, League
 from bridge.checks.audit_runs import Pairing, shared_step
 from bridge.checks.beliefs import belief_auditor
 from bridge.checks.plants import trusted_states
+from bridge.constrained.plants import ConstrainedPlant
 from bridge.constrained.problem import ConstrainedMDP
-from bridge.continuous.agents import as_controller
+from bridge.constrained.quadratic import ConstrainedLQ
+from bridge.continuous.agents import Lottery, as_controller, own_step
 from bridge.continuous.grid.results import GridSolution
 from bridge.continuous.model import Model, count_states
 from bridge.continuous.problem import ControlProblem, as_plant
@@ -55,12 +57,15 @@ def audit(
         For a plant, one start in each row; by default some from the middle of the grid. For an MDP, labels or a dict of
         chances; by default ``initial``, or else all states alike.
     steps
-        The length of each run. By default 200, and more while the cost is still growing.
+        The length of each run. By default 200, and up to 3,200 while the cost is still growing.
     step
-        In continuous time, how long each input is held, by the reference too.
+        In continuous time, how long each input is held, by the reference too. By default it is the controller's own
+        period or, if it has none and no memory, so short that it no longer matters.
     runs
         With noise, the least number of runs in all.
     """
+    if isinstance(problem, ConstrainedLQ | ConstrainedPlant):
+        raise ModelError("With budgets, audit takes an MDP only. Audit on the problem's own lq or plant instead.")
     named = controller if _is_league(problem, controller) else {"": controller}
     if isinstance(problem, MDP | ConstrainedMDP):
         if any(
@@ -94,7 +99,10 @@ def _is_league(problem: Any, controller: Any) -> bool:
     if not isinstance(controller, Mapping) or not controller:
         return False
     mdp = problem.mdp if isinstance(problem, ConstrainedMDP) else problem
-    return not isinstance(mdp, MDP) or not set(controller) <= set(mdp.states)
+    has_policies = any(
+        callable(each) or hasattr(each, "policy") or isinstance(each, np.ndarray | list) for each in controller.values()
+    )
+    return not isinstance(mdp, MDP) or has_policies or not set(controller) <= set(mdp.states)
 
 
 def _plant_auditor(
@@ -145,6 +153,10 @@ def _plant_auditor(
         if isinstance(problem, LQ) and is_linear and step is None and getattr(given, "lq", problem).dt == problem.dt:
             return gain_audit(optimum(), given, starts)
         model: Model = pairing().model
-        return pairing().audit(as_controller(given, model.plant.lq, model.n, model.m))
+        law = as_controller(given, model.plant.lq, model.n, model.m)
+        is_sampled = (
+            problem.dt or step is not None or hasattr(law, "reset") or isinstance(law, Lottery) or own_step(law)
+        )
+        return pairing().audit(law) if is_sampled else pairing().audit_unheld(law)
 
     return audit_one

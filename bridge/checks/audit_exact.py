@@ -1,6 +1,6 @@
 """Audits that need no sampling: of a policy on a table, and of a linear law on an LQ problem."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,8 @@ MOST_TRACED = 500  # steps
 def table_auditor(mdp: MDP, starts: Any) -> Auditor:
     best, start = solve(mdp), start_of(mdp)
     if starts is not None:
+        if not isinstance(starts, Collection) or not len(starts):
+            raise ModelError(f"starts must list at least one state, or be a dict of chances, but is {starts!r}.")
         start = (
             read_distribution(starts, "starts", mdp.state_labels)
             if isinstance(starts, Mapping)

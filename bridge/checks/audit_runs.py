@@ -3,7 +3,8 @@
 import math
 import warnings
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from bridge.api.calls import solve
 from bridge.checks.audit_results import Audit
 from bridge.continuous.agents import Lottery, own_step
-from bridge.continuous.batch import Runs, agent_of, run_batch
+from bridge.continuous.batch import BatchAgent, Runs, agent_of, holding, run_finely, what_remains
 from bridge.continuous.grid.results import GridSolution
 from bridge.continuous.model import Model
 from bridge.continuous.mpc.controller import MPC
@@ -24,8 +25,9 @@ from bridge.linear.reading import whole_steps
 from bridge.linear.sampling import sample
 
 LONGEST = 16  # times the usual steps, while the tail still counts
-SETTLED = 2e-3  # of the total: what may be added in the last quarter of the runs
+SETTLED = 2e-3  # of the total: what more steps may still add
 GROWTH = 1e3  # of a state's size, which is divergence if it is still rising
+SPLITS = 4, 16, 64  # of a step
 CONFIDENCE = 1.96
 MOST_TRACED = 8  # runs, where each value takes a plan
 
@@ -153,34 +155,49 @@ class Pairing:
         self.model.wrap = self.model.wrap if solution is None else solution.grid.wrapped
         self.reference = best_reference(plant, self.model, starts, step, solution)
         endless = plant.horizon is None and plant.goal is None and self.model.discount_over(step) == 1
-        self.is_average = endless and plant.noise is not None
-        self._is_reference_settled = False
-        self._reference_totals: dict[int, Floats] = {}
+        self.is_average = endless and self.model.is_noisy
+        self._reference_totals: dict[tuple[int, int], Floats] = {}
 
-    def audit(self, controller: Any) -> Audit:
-        steps = 10**9 if self.plant.horizon is not None else self.steps or USUAL_STEPS * (5 if self.is_average else 1)
-        while True:
-            runs = self._run(controller, steps)
-            growing = self._growing(runs)
-            is_settled = self._is_settled(runs, growing)
-            if is_settled or self.steps or steps >= LONGEST * USUAL_STEPS:
+    def audit_unheld(self, controller: Any) -> Audit:
+        """Of a law in continuous time: its input is held for ever shorter times, until that no longer matters."""
+        found = self.audit(controller)
+        for split in SPLITS:
+            last, found = found, self.audit(controller, split)
+            change = 0.0 if found.regret == last.regret else abs(found.regret - last.regret) / 3
+            enough = (
+                0.01 * abs(found.regret)
+                + 1e-5 * abs(found.reference_cost)
+                + self.model.is_noisy * np.ptp(found.interval) / 2
+            )
+            if change <= enough < np.inf or (found.regret == np.inf == last.regret and split > SPLITS[0]):
                 break
-            steps *= 4
-        totals, tail = self._totals(runs, growing)
-        best = self._best_totals(steps)
+        change = 0.0 if found.regret == np.inf else 2 * change
+        notes = (*found.notes, f"The input was held for {self.step / split:.2g} at a time.")
+        return replace(found, interval=(found.interval[0] - change, found.interval[1] + change), notes=notes)
+
+    def audit(self, controller: Any, split: int = 1) -> Audit:
+        runs, steps, unseen = self._settled(
+            partial(agent_of, controller, self.model, self.step / split, self.seed), split
+        )
+        growing = self._growing(runs)
+        totals, tail = self._totals(runs)
+        best = self._best_totals(steps, split)
         with np.errstate(invalid="ignore"):
             regrets = np.where(best < np.inf, totals - best, np.nan).reshape(len(self.starts), -1)
-        return self._audit(runs, regrets, totals, best, float(tail.mean()), is_settled, growing)
+        return self._audit(runs, regrets, totals, best, float(tail.mean()), unseen, growing)
 
-    def _run(self, controller: Any, steps: int) -> Runs:
-        return run_batch(
-            self.model,
-            agent_of(controller, self.model, self.step, self.seed),
-            self.columns,
-            steps,
-            self.step,
-            self.seed,
-        )
+    def _settled(
+        self, agent: Callable[[], BatchAgent], split: int, steps: int | None = None
+    ) -> tuple[Runs, int, float]:
+        """Runs that are long enough if any are, their steps, and what more steps would add to a run."""
+        given = 10**9 if self.plant.horizon is not None else steps or self.steps
+        steps = given or USUAL_STEPS * (5 if self.is_average else 1)
+        while True:
+            runs = run_finely(self.model, agent(), self.columns, steps, self.step, self.seed, split)
+            unseen, size = self._unseen(runs)
+            if unseen <= SETTLED * size or given or steps >= LONGEST * USUAL_STEPS:
+                return runs, steps, unseen
+            steps *= 4
 
     def _growing(self, runs: Runs) -> Any:
         sizes = abs(runs.states).max(axis=1)
@@ -189,20 +206,31 @@ class Pairing:
             ~runs.ended & is_rising & (sizes[-1] > GROWTH * max(sizes[0].max(), sizes[: len(sizes) // 20 + 2].mean()))
         )
 
-    def _is_settled(self, runs: Runs, growing: Any) -> bool:
-        going = np.isfinite(runs.totals) & ~runs.ended & ~growing
-        if self.is_average or not going.any():
-            return True
-        quarter = max(1, len(runs.costs) // 4)
-        late = runs.weights[:-1][-quarter:] @ abs(runs.costs[-quarter:, going])
-        return bool(
-            late.sum() <= SETTLED * (runs.weights[:-1] @ abs(runs.costs[:, np.isfinite(runs.totals) & ~growing])).sum()
-        )
+    def _lost(self, runs: Runs) -> Any:
+        """A state may grow and yet cost a finite total, if the discount falls faster."""
+        count, costs = max(1, len(runs.costs) // 8), abs(runs.costs) * runs.weights[:-1, None]
+        is_fading = (costs[-count:].sum(axis=0) < costs[-2 * count : -count].sum(axis=0)) & (runs.weights[-1] < 1)
+        return np.isinf(runs.totals) | (self._growing(runs) & ~is_fading)
 
-    def _totals(self, runs: Runs, growing: Any) -> tuple[Floats, Floats]:
-        tail, lost = np.zeros(len(runs.totals)), growing | np.isinf(runs.totals)
-        if self.is_average:  # the first fifth is left out, since it remembers the start
-            means = runs.costs[len(runs.costs) // 5 :].mean(axis=0) / (1 if self.plant.dt else self.step)
+    def _unseen(self, runs: Runs) -> tuple[float, float]:
+        """And the size of a run's total. An average that still drifts, beyond its noise, may go anywhere."""
+        kept = ~self._lost(runs)
+        if not (going := kept & ~runs.ended).any() or not len(runs.costs):
+            return 0.0, 0.0
+        if self.is_average:
+            earlier, later = (
+                part.mean(axis=0)
+                for part in np.split(runs.costs[:, going], [len(runs.costs) // 4, len(runs.costs) // 2])[1:]
+            )
+            drift = abs((later - earlier).mean()) - 3 * (later - earlier).std() / len(later) ** 0.5
+            return 0.0 if drift <= SETTLED * abs(later).mean() else np.inf, 0.0
+        costs = abs(runs.costs[:, kept]).mean(axis=1) * runs.weights[:-1]
+        return 2 * what_remains(costs), float(costs.sum())
+
+    def _totals(self, runs: Runs) -> tuple[Floats, Floats]:
+        tail, lost = np.zeros(len(runs.totals)), self._lost(runs)
+        if self.is_average:  # the first half is left out, since it remembers the start
+            means = runs.costs[len(runs.costs) // 2 :].mean(axis=0) / (1 if self.plant.dt else self.step)
             return np.where(lost, np.inf, means), tail
         if (going := ~runs.ended & ~lost).any():
             with np.errstate(all="ignore"):
@@ -215,23 +243,15 @@ class Pairing:
     def _start_values(self) -> Floats:
         return self.reference.value(self.starts.T, 0).repeat(self.repeats)
 
-    def _best_totals(self, steps: int) -> Floats:
+    def _best_totals(self, steps: int, split: int) -> Floats:
+        """With noise, the reference takes the same steps as the controller, so as to meet the same noise."""
         if self.reference.controller is None:
             return self._start_values
-        if steps not in self._reference_totals:
-            totals = (
-                None
-                if self.model.is_noisy or self.steps or not USUAL_STEPS < steps < 10**9
-                else self._best_totals(steps // 4)
-            )
-            if totals is None or not self._is_reference_settled:
-                runs = self._run(self.reference.controller, steps)
-                totals, self._is_reference_settled = (
-                    self._totals(runs, growing := self._growing(runs))[0],
-                    self._is_settled(runs, growing),
-                )
-            self._reference_totals[steps] = totals
-        return self._reference_totals[steps]
+        key = steps, split = (steps, split) if self.model.is_noisy else (self.steps or USUAL_STEPS, 1)
+        if key not in self._reference_totals:
+            agent = holding(agent_of(self.reference.controller, self.model, self.step), split, self.model.m)
+            self._reference_totals[key] = self._totals(self._settled(lambda: agent, split, steps)[0])[0]
+        return self._reference_totals[key]
 
     def _excess(self, runs: Runs) -> Floats:
         states, (lower, upper) = runs.states[1:], (side[:, None] for side in self.model.states)
@@ -246,7 +266,7 @@ class Pairing:
         return excess
 
     def _audit(
-        self, runs: Runs, regrets: Floats, totals: Floats, best: Floats, tail: float, is_settled: bool, growing: Any
+        self, runs: Runs, regrets: Floats, totals: Floats, best: Floats, tail: float, unseen: float, growing: Any
     ) -> Audit:
         by_start, reference, notes = regrets.mean(axis=1), self.reference, []
         if not (usable := ~np.isnan(by_start)).any():
@@ -263,20 +283,15 @@ class Pairing:
         spread = 0.0
         if self.repeats > 1 and regret < np.inf:
             spread = CONFIDENCE * float(np.sqrt(regrets[usable].var(axis=1, ddof=1).mean() / regrets[usable].size))
-        late = float(
-            (
-                runs.weights[:-1]
-                @ (abs(runs.costs) * ~growing * (np.arange(len(runs.costs)) >= 0.75 * len(runs.costs))[:, None])
-            ).mean()
-        )
-        unseen = 0.0 if self.is_average or (runs.ended | growing).all() else late + abs(tail) if is_settled else np.inf
-        if not is_settled and regret < np.inf:
+        if unseen == np.inf and regret < np.inf:
             notes.append(f"The cost was still growing after {len(runs.costs):,} steps, so the regret is at least this.")
         if math.isinf(error):
             notes.append("Some starts are spoiled by the edge of the grid, or are barely feasible. Use a larger box.")
         excess, interval = (
             self._excess(runs),
-            (regret - spread - error, regret + spread + error + unseen) if regret < np.inf else (regret, regret),
+            (regret - spread - error, regret + spread + error + unseen + abs(tail))
+            if regret < np.inf
+            else (regret, regret),
         )
         means = float(totals[runs_used].mean()), float(best[runs_used].mean())
         return Audit(
@@ -291,7 +306,7 @@ class Pairing:
             tail=tail,
             violation=float(excess.max()),
             violated=float((excess > 0).mean()),
-            diverged=float(np.isinf(totals[runs_used]).mean()),
+            diverged=float((np.isinf(totals) | growing)[runs_used].mean()),
             notes=tuple(notes),
             along_the_way=lambda: self._advantages(runs, runs_used & np.isfinite(totals)),
         )

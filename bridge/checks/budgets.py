@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bridge.api.calls import evaluate
 from bridge.checks.comparison import Checks, Gap, Skip, require_telling
 from bridge.checks.sampling import sampled_totals, sampling_error, steps_for, stretch_of
 from bridge.checks.tables import PROVED, require_small
@@ -43,12 +44,23 @@ def check_quadratic_budgets(checks: Checks, problem: ConstrainedLQ) -> None:
         other = checks.solve(problem, "sdp", tol=None)
         return Gap(
             abs(other.objective - best.objective) + other.error_estimate,
-            1e-5 * abs(best.objective),
+            1e-5 * abs(best.objective) + 1e-300,
             "Clarabel's tolerance",
         )
 
     if (best := checks.reference(ROUTE, partial(checks.solve, problem))) is not None:
         checks.compare("sdp", ROUTE, partial(by_program, best))
+        checks.compare("complementary slackness", ROUTE, partial(_by_quadratic_slackness, best))
+
+
+def _by_quadratic_slackness(best: Any) -> Gap:
+    """From evaluating the gain anew: no budget is passed, and one with a price is used up."""
+    problem = best.problem
+    totals = np.array([problem.total(evaluate(part, best.controller)) for part in problem.parts])
+    room = np.array([budget.upper for budget in problem.budgets.values()]) - totals[1:]
+    worth = sum(price * abs(left) for price, left in zip(best.prices.values(), room, strict=True) if price)
+    tolerances = np.append(1e-6 * abs(totals[0]), 1e-8 * totals[1:] + 1e-12 * abs(totals[0]))
+    return Gap(np.append(worth + abs(totals[0] - best.objective), (-room).clip(0)), tolerances, "1e-6 of the objective")
 
 
 def excesses(policy: ConstrainedPolicy) -> Floats:
@@ -81,7 +93,7 @@ def _by_simulation(best: ConstrainedSolution) -> Gap:
     )
     totals, ends, weight = sampled_totals(stretches, mdp.discount, space.start)
     sizes, expected = (
-        abs(space.payoffs[:, best.visits > 0]).max(axis=1),
+        abs(space.payoffs[:, best.chances > 0]).max(axis=1),
         np.array([mdp.sign * best.objective, *best.usage.values()]),
     )
     spread, tail = np.ptp(totals, axis=0) + sizes, 0 * sizes
@@ -98,7 +110,7 @@ def _by_simulation(best: ConstrainedSolution) -> Gap:
         raise Skip("the policy is too slow for any affordable run")
     return Gap(
         abs(totals.mean(axis=0) - expected),
-        sampling_error(totals, spread) + tail,
+        sampling_error(totals, spread) + tail + 1e-12 * abs(space.payoffs).max(axis=1),
         f"five standard errors of {len(totals):,} runs",
     )
 
@@ -106,7 +118,7 @@ def _by_simulation(best: ConstrainedSolution) -> Gap:
 def _claimed(best: ConstrainedSolution, claim: Any, name: str, share: float) -> Gap:
     """An optimal objective, or a policy."""
     tolerance, basis = best.error_bound + share * abs(best.objective), f"{share:g} of the objective"
-    if np.ndim(claim) == 0 and not isinstance(claim, Mapping):
+    if np.ndim(claim) == 0 and not isinstance(claim, Mapping) and not hasattr(claim, "policy"):
         return Gap(abs(as_number(claim, name) - best.objective), tolerance, basis)
     own = judged(best.problem, claim)[0]
     gaps = np.append(abs(own.objective - best.objective), excesses(own).clip(0))

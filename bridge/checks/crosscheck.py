@@ -11,6 +11,7 @@ from bridge.checks.plants import check_plant
 from bridge.checks.quadratic import check_lq
 from bridge.checks.report import Report
 from bridge.checks.tables import check_mdp
+from bridge.constrained.plants import ConstrainedPlant
 from bridge.constrained.problem import ConstrainedMDP
 from bridge.constrained.quadratic import ConstrainedLQ
 from bridge.continuous.grid.grid import Grid
@@ -49,6 +50,8 @@ def crosscheck(
     """
     if not isinstance(claims := {} if claims is None else claims, Mapping):
         raise ModelError("claims must be a dict from names to answers, such as {'mine': V}.")
+    if isinstance(problem, ConstrainedPlant):
+        raise ModelError("crosscheck has no routes for a ConstrainedPlant. Check its plant, and simulate its solution.")
     if (starts is not None and not isinstance(problem, ControlProblem)) or (
         grid is not None and not isinstance(problem, LQ | ControlProblem)
     ):

@@ -59,9 +59,13 @@ def check_plant(
             other = checks.solve(plant, "upwind", grid=grid)
             require_telling(other.error_at(x), abs(value), "the upwind scheme's error is too large here", 1.0)
             return against(other.value_at(x), 3 * other.error_at(x), "three times both estimates")
-        fine, coarse = (_monotone_value(checks, plant, each, x) for each in (best.grid, best.grid.coarser()))
+        fine, coarse = (
+            _monotone_value(checks, plant, each, x, best.model.m) for each in (best.grid, best.grid.coarser())
+        )
         require_telling(apart(fine, coarse), abs(value), "the monotone scheme's error is too large here", 1.0)
-        return against(fine, 3 * apart(fine, coarse), "three times the estimate, and the change from a coarser grid")
+        return against(
+            fine, 3 * apart(fine, coarse).max(), "three times the estimate, and the change from a coarser grid"
+        )
 
     @cache
     def paths() -> list[Any]:
@@ -172,10 +176,13 @@ def _closed_loop(best: GridSolution, x: Floats) -> tuple[Floats, Floats, str]:
     )
 
 
-def _monotone_value(checks: Checks, plant: ControlProblem, grid: Grid, x: Floats) -> Floats:
-    if grid.size * 21 ** (plant.n_inputs or 1) > 10_000_000:
+def _monotone_value(checks: Checks, plant: ControlProblem, grid: Grid, x: Floats, size: int) -> Floats:
+    inputs = (
+        max(3, min(grid.shape) // (2 * size**2)) | 1
+    )  # they are refined with the grid, so that their error shows too
+    if grid.size * inputs**size > 10_000_000:
         raise Skip("too large")
-    mdp = discretize(plant, grid)
+    mdp = discretize(plant, grid, inputs)
     value = worth(checks.solve(mdp, tol=None))[: grid.size]
     return Field(grid, value, (mdp.infeasible[: grid.size] | np.isinf(value)).astype(float), curved=False).at(x.T)
 

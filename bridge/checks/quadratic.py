@@ -1,6 +1,7 @@
 """Cross-checks of a linear-quadratic problem."""
 
 import math
+import re
 from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any
@@ -18,6 +19,7 @@ from bridge.continuous.mpc.controller import MPC
 from bridge.continuous.problem import ControlProblem
 from bridge.core.arrays import ROUNDOFF, Floats, as_floats
 from bridge.core.errors import ConvergenceError, LimitError, ModelError, NoSolutionError
+from bridge.linear.controllers import LinearController
 from bridge.linear.lq import LQ
 from bridge.linear.results import LQSolution
 from bridge.linear.sampling import sample
@@ -267,8 +269,9 @@ def _by_simulation(lq: LQ) -> Gap:
 
 
 def _claimed(best: LQSolution, claim: Any, name: str, share: float) -> Gap:
-    """A symmetric matrix of P's shape is a P. Where K has that shape too, the nearer of the two is meant."""
-    given, lq = np.atleast_2d(as_floats(getattr(claim, "P", claim), name)), best.lq
+    """Where a gain has the shape of P, it is taken for one only if its name has K or gain as a word."""
+    is_gain = isinstance(claim, LinearController) or re.search(r"(?<![a-z])(k|gain)(?![a-z])", name.lower())
+    given, lq = np.atleast_2d(as_floats(getattr(claim, "P", getattr(claim, "K", claim)), name)), best.lq
     options = [
         (label, truth)
         for label, whole in (("P", best.P), ("K", best.K))
@@ -280,14 +283,23 @@ def _claimed(best: LQSolution, claim: Any, name: str, share: float) -> Gap:
             f"{name} must be a P of shape {_first(best.P).shape} or a K of shape {_first(best.K).shape}, but has "
             f"shape {given.shape}."
         )
-    label, truth = min(options, key=lambda option: np.nan_to_num(_norm(given - option[1])))
+    label, truth = options[-1 if is_gain and not hasattr(claim, "P") else 0]
     tolerance, basis = (share + 10 * best.error_estimate) * _norm(truth), f"{share:g} of {label}"
     if label == "K" and lq.horizon is None and np.isfinite(given).all():
         try:
             basis += f"; its cost matrix is {_norm(evaluate(lq, given).P - best.P) / (_norm(best.P) or 1):.2g} above P"
         except NoSolutionError:
             basis += "; it does not stabilise, and gains here mean u = -Kx"
-    return Gap(_norm(given - truth), tolerance + _error(best) * (label == "P"), basis)
+    if label == "K" or not truth.any():
+        return Gap(_norm(given - truth), tolerance + _error(best) * (label == "P"), basis)
+    weights = abs(truth.diagonal(0, -2, -1))  # so that a state in small units counts too
+    unit = np.sqrt(weights + 1e-9 * weights.max())
+    scale = unit[..., None] * unit[..., None, :]
+    return Gap(
+        [_norm(given - truth), _norm((given - truth) / scale)],
+        [tolerance + _error(best), 10 * share * len(unit.T) + _error(best) / scale.min()],
+        basis,
+    )
 
 
 def _first(matrices: Floats) -> Floats:

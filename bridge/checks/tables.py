@@ -188,6 +188,9 @@ def _claimed(best: Solution, claim: Any, name: str, share: float) -> Gap:
     mdp, truth = best.mdp, worth(best)
     tolerance, basis = best.error_bound + share * largest_finite(truth), f"{share:g} of the largest value"
     claim = getattr(claim, "gain", getattr(claim, "value", claim))
+    if isinstance(claim, list | tuple) and len(claim) == mdp.n_states and all(isinstance(each, str) for each in claim):
+        claim = dict(zip(mdp.states, claim, strict=True))
+    basis = basis.replace("value", "gain") if hasattr(best, "gain") else basis
     array = None if isinstance(claim, Mapping) else as_floats(claim, name)
     if array is not None and array.shape in (
         truth.shape,

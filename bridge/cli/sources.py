@@ -55,6 +55,8 @@ def problem_of(given: Namespace) -> Any:
         options |= {"budgets": dict(given.budget)} if given.budget else {}
         options |= {} if given.initial is None else {"initial": {given.initial: 1}}
         return load(given.source, **options)
+    if given.goal:
+        options["goal"] = [int(label) if label.isdecimal() else label for label in given.goal]
     return _adjusted(load(given.source, **options), {}, given)
 
 
@@ -108,7 +110,11 @@ def _ready_made(name: str, options: dict[str, Any], given: Namespace) -> Any:
 def _adjusted(problem: Any, options: dict[str, Any], given: Namespace) -> Any:
     mdp = problem.mdp if isinstance(problem, POMDP | ConstrainedMDP) else problem
     if given.initial is not None and isinstance(mdp, MDP):
-        options["initial"] = {{str(state): state for state in mdp.states}.get(given.initial, given.initial): 1}
+        options["initial"] = {
+            {str(state).replace(" ", ""): state for state in mdp.states}.get(
+                given.initial.replace(" ", ""), given.initial
+            ): 1
+        }
     allowed = {*CRITERION, "initial"} if isinstance(mdp, MDP) else {"discount", "horizon"}
     stray = options.keys() - allowed | (
         {"budget"} if given.budget and not isinstance(problem, ConstrainedMDP) else set()

@@ -89,6 +89,8 @@ def frontier(
     """
     if not isinstance(problem, ConstrainedMDP):
         raise ModelError(f"frontier takes a bridge.ConstrainedMDP, but was given a {type(problem).__name__}.")
+    if problem.mdp.horizon == 0:
+        raise ModelError("A horizon of 0 leaves nothing to choose. Give the MDP at least one step.")
     index = require_budget(problem.sides.names, budget)
     sign, free = 1.0 if problem.budgets[budget].limit is not None else -1.0, np.not_equal(problem.sides.budgets, index)
     others = Sides(

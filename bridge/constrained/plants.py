@@ -12,7 +12,7 @@ from bridge.constrained.generation import Column, generate_columns
 from bridge.constrained.quadratic import BudgetedController
 from bridge.constrained.solvers import naming_budgets
 from bridge.continuous.agents import Lottery
-from bridge.continuous.batch import run_batch
+from bridge.continuous.batch import run_batch, what_remains
 from bridge.continuous.functions import QuadraticCost
 from bridge.continuous.grid.results import GridSolution
 from bridge.continuous.grid.solver import solve_on_grid
@@ -26,7 +26,7 @@ from bridge.linear.lq import LQ
 from bridge.linear.reading import read_vector
 
 RELATIVE_TOLERANCE = 2e-3
-LEAST_WEIGHT = 1e-3  # of the objective, while a feasible controller is sought
+LEAST_WEIGHT = 1e-4  # of the objective, while a feasible controller is sought
 NOISY_RUNS, MOST_STEPS, TAIL = 1000, 20_000, 1e-4
 
 
@@ -137,21 +137,31 @@ def _totals(problem: ConstrainedPlant, solution: GridSolution, starts: Floats) -
     steps = MOST_STEPS if plant.horizon is not None else 250
     while True:
         runs = run_batch(model, lambda x, index, _: controller.many(x.T, index * period).T, starts, steps, step, 0)
-        late = abs(runs.costs[-steps // 4 :]).T @ runs.weights[:-1][-steps // 4 :]
-        if runs.ended.all() or late.mean() <= TAIL * abs(runs.totals).mean() or steps >= MOST_STEPS:
+        x, u = (np.concatenate(list(part), axis=1) for part in (runs.states[:-1], runs.inputs))
+        with np.errstate(all="ignore"):
+            used = (Model(plant.replace(cost=cost), starts[:, 0]).step(x, u, step).cost for cost in problem.costs)
+            costs = np.array([runs.costs, *(each.reshape(runs.active.shape) * runs.active for each in used)])
+        sizes = abs(costs).mean(axis=2) * runs.weights[:-1]
+        unsettled = [row for row, size in enumerate(sizes) if not what_remains(size) <= TAIL * size.sum()]
+        if runs.ended.all() or not unsettled or steps >= MOST_STEPS:
             break
         decay = model.discount_over(step)
         steps = min(
             MOST_STEPS,
-            max(2 * steps, int(np.log(TAIL) / np.log(decay) * 1.34) if plant.noise is not None and decay < 1 else 0),
+            max(2 * steps, int(np.log(TAIL) / np.log(decay) * 1.34) if decay < 1 else 0),
         )
     if not np.isfinite(runs.totals).all() or (
         plant.goal is not None and model.discount_over(step) == 1 and not runs.ended.all()
     ):
         raise NoSolutionError("The grid's controller does not bring every run to an end. Use a finer grid.")
-    x, u = (np.concatenate(list(part), axis=1) for part in (runs.states[:-1], runs.inputs))
-    with np.errstate(all="ignore"):
-        costs = (Model(plant.replace(cost=cost), starts[:, 0]).step(x, u, step).cost for cost in problem.costs)
-        return np.array(
-            [runs.totals, *(runs.weights[:-1] @ (cost.reshape(runs.active.shape) * runs.active) for cost in costs)]
-        )
+    # Where a budget is still being used, the rest is counted at the last rate for as long as the discount leaves.
+    rates, decay = costs[1:, -max(1, len(runs.costs) // 8) :].mean(axis=1), model.discount_over(step)
+    rest = np.zeros(rates.shape)
+    for row in (row - 1 for row in unsettled if row and not runs.ended.all()):
+        if decay == 1 and abs(rates[row]).mean() * len(runs.costs) > 100 * TAIL * sizes[row + 1].sum():
+            raise NoSolutionError(
+                f"The budget {problem.sides.names[row]!r} is still being used after {len(runs.costs):,} steps, so its "
+                f"total may be unbounded. Give the plant a discount, a horizon or a goal."
+            )
+        rest[row] = rates[row] * runs.weights[-1] / (1 - decay) if decay < 1 else 0
+    return np.vstack([runs.totals, runs.weights[:-1] @ costs[1:] + rest])

@@ -32,7 +32,8 @@ RELATIVE_TOLERANCE = 1e-9
 
 
 class ConstrainedLQ(Frozen):
-    """An `LQ` with upper limits on expected quadratic totals. Each budget's cost is ``(Q, R)`` or ``(Q, R, N)``.
+    """An `LQ` with upper limits on expected quadratic totals. Each budget's cost is ``(Q, R)`` or ``(Q, R, N)``,
+    which weighs the distance from any references, as the objective does.
 
     Totals are means over the rows of ``start``. With noise and no discount or horizon they are averages over time, and
     need no start.
@@ -49,7 +50,7 @@ class ConstrainedLQ(Frozen):
             raise ModelError(
                 f"ConstrainedLQ takes a bridge.LQ, sampled first if it has a horizon, but was given {lq!r}."
             )
-        is_average = lq.horizon is None and lq.discount == 1 and not lq.discount_rate and lq.noise is not None
+        is_average = lq.horizon is None and lq.discount == 1 and not lq.discount_rate and lq.term("noise").any()
         if start is None and not is_average:
             raise ModelError("Budgets are expectations from the start, so this problem needs start=.")
         budgets, parts = read_budgets(budgets), [lq]
@@ -60,6 +61,8 @@ class ConstrainedLQ(Frozen):
                 or budget.at_least is not None
             ):
                 raise ModelError(f"The budget {name!r} needs cost=(Q, R) or (Q, R, N), and only an upper limit.")
+            if budget.terminal is not None and lq.horizon is None:
+                raise ModelError(f"The budget {name!r} has a terminal cost, but the problem has no horizon.")
             cost = QuadraticCost(*budget.cost)
             ending = {} if lq.horizon is None else {"terminal": budget.terminal}
             parts.append(
@@ -117,17 +120,20 @@ class BudgetedGain(BudgetedController):
 
 def solve_quadratic(problem: ConstrainedLQ, monitor: Monitor) -> BudgetedGain:
     """The dual function is smooth here, so the best gain at the right prices is the answer, and nothing is mixed."""
-    sides = problem.sides
+    sides, sizes = problem.sides, np.ones(len(problem.sides.limits) + 1)
+    monitor.limit_by_default(300, "A limit may be the very least possible: raise it.")
 
     def pricer(weights: Floats, _: float) -> tuple[Column, float]:
-        least = LEAST_WEIGHT * abs(weights).max()
+        least = LEAST_WEIGHT * (abs(weights) * sizes).max() / sizes[0]
         solution = _at_prices(problem, -weights[1:] / max(weights[0], least))
         totals = sides.matrix @ _totals(problem, solution.controller) * np.append(-1, np.ones(len(sides.limits)))
+        sizes[:] = sizes if weights[1:].any() else np.where(totals, abs(totals), 1)
         return Column(solution, totals, abs(totals)), float(weights @ totals)
 
     with naming_budgets(sides), warnings.catch_warnings(action="ignore"):
-        mixture = generate_columns(pricer, sides.limits, RELATIVE_TOLERANCE, monitor)
-        prices = _levelled(problem, mixture.prices)
+        # At a limit of 0 the price is infinite. So the search is for a limit just above, and Newton's method goes on.
+        limits = np.where(sides.limits < 0, sides.limits, _scales(problem))
+        prices = _levelled(problem, generate_columns(pricer, limits, RELATIVE_TOLERANCE, monitor).prices)
     solution = _at_prices(problem, prices)
     return _result(
         problem, solution.controller, prices, problem.total(solution) - float(prices @ sides.limits), monitor
@@ -146,7 +152,7 @@ def solve_moments(problem: ConstrainedLQ, monitor: Monitor) -> BudgetedGain:
     continuous, discount = lq.time_base
     supply = lq.term("noise")
     if problem.starts is not None:
-        lasting = 0.0 if lq.noise is None else 1 / discount if continuous else discount / (1 - discount)
+        lasting = 0.0 if not supply.any() else 1 / discount if continuous else discount / (1 - discount)
         supply = problem.starts.T @ problem.starts / len(problem.starts) + lasting * supply
     size = float(np.trace(supply)) or 1.0
     moments, dynamics = cp.Variable((sum(lq.B.shape),) * 2, PSD=True), lq.stage.dynamics
@@ -186,16 +192,23 @@ def _totals(problem: ConstrainedLQ, controller: LinearController) -> Floats:
     )
 
 
+def _scales(problem: ConstrainedLQ) -> Floats:
+    """Each limit or, where that is next to nothing, a small share of what the optimum with no budgets uses."""
+    with warnings.catch_warnings(action="ignore"):
+        free = problem.sides.matrix @ _totals(problem, _at_prices(problem, 0 * problem.sides.limits).controller)
+    return np.maximum(abs(problem.sides.limits), 1e-6 * abs(free[1:])).clip(1e-300)
+
+
 def _levelled(problem: ConstrainedLQ, prices: Floats) -> Floats:
     """Newton's method on the logarithms of the prices, so that each budget that binds is used up exactly."""
     from scipy.optimize import least_squares
 
-    sides = problem.sides
+    sides, scales = problem.sides, _scales(problem)
 
     def excess(given: Floats) -> Floats:
         with warnings.catch_warnings(action="ignore"):
             totals = sides.matrix @ _totals(problem, _at_prices(problem, given).controller)
-        return (totals[1:] - sides.limits) / np.where(sides.limits, abs(sides.limits), 1)
+        return (totals[1:] - sides.limits) / scales
 
     def filled(logarithms: Floats) -> Floats:
         prices[binding] = np.exp(logarithms)
@@ -203,7 +216,7 @@ def _levelled(problem: ConstrainedLQ, prices: Floats) -> Floats:
 
     prices, tight = (
         np.where(excess(prices) > -1e-3, prices, 0),
-        {"xtol": 1e-14, "ftol": None, "gtol": None, "max_nfev": 30},
+        {"xtol": 1e-14, "ftol": None, "gtol": None, "max_nfev": 60},
     )
     while (binding := prices > 0).any():
         result = least_squares(lambda each: excess(filled(each))[binding], np.log(prices[binding]), **tight)
@@ -218,7 +231,7 @@ def _result(
     problem: ConstrainedLQ, controller: LinearController, prices: Floats, bound: float, monitor: Monitor
 ) -> BudgetedGain:
     totals, sides = _totals(problem, controller), problem.sides
-    if ((sides.matrix @ totals)[1:] > sides.limits + KEPT * abs(sides.limits) + 1e-300).any():
+    if ((sides.matrix @ totals)[1:] > sides.limits + KEPT * _scales(problem)).any():
         monitor.fail(
             "no gain keeps the budgets to within rounding", "A limit may be the very least possible: raise it."
         )

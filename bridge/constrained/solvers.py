@@ -46,7 +46,11 @@ def solve_by_prices(
         return solve_by_program(False, problem, monitor)
     posts = Goalposts(problem.sides.matrix, mixture.limits, mixture.scales)
     heaviest = mixture.columns[int(mixture.weights.argmax())].policy
-    chances = _attained(space, mixed_flow(space, mixture), heaviest, posts)
+    try:
+        chances = _attained(space, mixed_flow(space, mixture), heaviest, posts)
+    except NoSolutionError:  # another optimal flow may be a policy's
+        monitor.method = "lp"
+        return solve_by_program(False, problem, monitor)
     bound = mixture.bound + mixture.prices @ (problem.sides.limits - mixture.limits)
     return _proved(space, fewest_choices(space, chances, posts, mixture), mixture.prices, bound, mixture.scales)
 

@@ -53,7 +53,7 @@ def fewest_choices(space: Space, chances: Floats, posts: Goalposts, mixture: Mix
         room = (posts.limits - (posts.matrix @ space.totals(flow))[1:]) / posts.scales[1:]
         extra = _count_extra(space, chances)
         if not extra or (
-            extra <= np.count_nonzero(room < 1e-9)
+            extra <= np.count_nonzero(posts.matrix[1:][room < 1e-9].any(axis=0))
             and room.min() > -CLOSE
             and not ((room > CLOSE) & (room < 1e-6)).any()
         ):

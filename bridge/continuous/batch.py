@@ -23,6 +23,8 @@ from bridge.linear.reading import read_vector, whole_steps
 from bridge.linear.signals import is_system
 from bridge.linear.stage import square_root
 
+NEGLIGIBLE = 1e-9  # of a total
+
 # From columns of states, the step's number and which runs they are: columns of inputs.
 BatchAgent = Callable[[Floats, int, Flags], Floats]
 
@@ -108,6 +110,48 @@ def run_batch(model: Model, agent: BatchAgent, starts: Floats, steps: int, step:
     return Runs(run.states, inputs, costs, active.reshape(count, *shape), totals, ~world.going & ~world.failed, weights)
 
 
+def run_finely(model: Model, agent: BatchAgent, starts: Floats, steps: int, step: float, seed: int, split: int) -> Runs:
+    """`run_batch` with each step made of ``split`` shorter ones, for which the agent is asked."""
+    runs = run_batch(model, agent, starts, steps * split, step / split, seed)
+    if split == 1 or not len(runs.costs):
+        return runs
+    marks = np.append(np.arange(0, len(runs.costs), split), len(runs.costs))
+    within = runs.weights[np.arange(len(runs.costs)) % split, None]
+    costs, firsts = np.add.reduceat(runs.costs * within, marks[:-1]), marks[:-1]
+    return Runs(
+        runs.states[marks],
+        runs.inputs[firsts],
+        costs,
+        runs.active[firsts],
+        runs.totals,
+        runs.ended,
+        runs.weights[marks],
+    )
+
+
+def holding(agent: BatchAgent, split: int, size: int) -> BatchAgent:
+    """One that acts only in the first of each ``split`` steps."""
+    held = np.empty((size, 0))
+
+    def ask(x: Floats, index: int, going: Flags) -> Floats:
+        nonlocal held
+        if index % split == 0:
+            held = np.empty((size, len(going)))
+            held[:, going] = agent(x, index // split, going)
+        return held[:, going]
+
+    return ask
+
+
+def what_remains(costs: Floats) -> float:
+    """The sum of a series of discounted costs beyond its end, if it goes on falling as it did over its last quarter."""
+    count = max(1, len(costs) // 8)
+    before, last = costs[-2 * count : -count].sum(), costs[-count:].sum()
+    if last <= NEGLIGIBLE * costs.sum():
+        return float(last)
+    return float(last**2 / (before - last)) if last < before else math.inf
+
+
 def agent_of(controller: Any, model: Model, step: float, seed: int = 0) -> BatchAgent:
     """A controller with no memory is asked about all runs at once. One with memory has a copy for each run."""
     plant, own = model.plant, getattr(controller, "lq", None) if isinstance(controller, LinearController) else None
@@ -125,7 +169,7 @@ def agent_of(controller: Any, model: Model, step: float, seed: int = 0) -> Batch
     if has_memory:
         return _one_by_one(controller, model, step, seed)
     function = with_time(controller)
-    batched = Batched(lambda x: function(x, now), "The controller", model.m)
+    batched = Batched(lambda x: function(x, now), "The controller", model.m, wary=True)
 
     def ask(x: Floats, index: int, _: Flags) -> Floats:
         nonlocal now

@@ -18,11 +18,12 @@ FEWEST_CHECKED, RECHECKED = 16, 2000  # points in a batch
 class Batched:
     """Points are columns. The function is tried on arrays, then on `Lanes`, and is otherwise called point by point.
 
-    A faster way is used only while it agrees with single calls.
+    A faster way is used only while it agrees with single calls. A function whose points drift, as a controller's do,
+    may come to a branch at any time, so it is ``wary``: lanes come first, and arrays are checked in each call.
     """
 
-    def __init__(self, function: Callable[..., Any], name: str, size: int) -> None:
-        self.function, self.name, self.size = function, name, size
+    def __init__(self, function: Callable[..., Any], name: str, size: int, wary: bool = False) -> None:
+        self.function, self.name, self.size, self.wary = function, name, size, wary
         self._way: Callable[..., Floats] | None = None
         self._large_calls = 0
 
@@ -46,7 +47,10 @@ class Batched:
             try:
                 result = self._way(*points)
                 self._large_calls += count >= RECHECKED
-                if count < RECHECKED or self._large_calls % 8 != 1 or self._agrees(result, points, 2):
+                is_due = (
+                    self._way == self._on_arrays if self.wary else count >= RECHECKED and self._large_calls % 8 == 1
+                )
+                if not is_due or self._agrees(result, points, 2):
                     return result
             except BridgeError:
                 raise
@@ -61,7 +65,7 @@ class Batched:
         self._single(*(each[:, 0] for each in points))
         on_arrays, in_lanes = (self._tried(way, points) for way in (self._on_arrays, self._in_lanes))
         if in_lanes is not None:
-            is_plain = on_arrays is not None and _close(on_arrays, in_lanes)
+            is_plain = not self.wary and on_arrays is not None and _close(on_arrays, in_lanes)
             return self._on_arrays if is_plain else self._in_lanes, in_lanes
         return (self._one_by_one, self._one_by_one(*points)) if on_arrays is None else (self._on_arrays, on_arrays)
 

@@ -104,3 +104,15 @@ def read_terminal(given: Any, states: Labels, goal: Indices) -> Floats:
     terminal = np.zeros(len(states)) if given is None else read_per_state(given, "terminal", states)
     terminal[goal] = 0  # the episode ended there before the horizon could
     return terminal
+
+
+def overridden(stored: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """A file's options, with the user's in their place. An average excludes the other criteria, and they exclude it."""
+    dropped = (
+        {"discount", "horizon", "terminal"}
+        if options.get("average")
+        else {"average"}
+        if options.keys() & CRITERION
+        else set()
+    )
+    return {name: entry for name, entry in stored.items() if name not in dropped} | dict(options)

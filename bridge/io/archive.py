@@ -9,7 +9,7 @@ from scipy import sparse
 
 from bridge.core.errors import BridgeError, ModelError
 from bridge.core.memory import require_memory
-from bridge.finite.options import CRITERION
+from bridge.finite.options import overridden
 from bridge.io.labels import from_json, to_json
 from bridge.io.records import KINDS
 
@@ -99,26 +99,21 @@ def _built(descriptions: list[Any], archive: Any, options: dict[str, Any]) -> An
         return archive[content] if how == "array" else objects[content] if how == "object" else from_json(content)
 
     plant, kinds = options.pop("plant", None), [description["kind"] for description in descriptions]
-    changed = len(kinds) - 1 if kinds[-1] in ("MDP", "LQ") else kinds.index("MDP") if kinds[-1] == "POMDP" else None
+    changed = (
+        len(kinds) - 1
+        if kinds[-1] in ("MDP", "EstimatedMDP", "LQ")
+        else kinds.index("MDP")
+        if kinds[-1] == "POMDP"
+        else None
+    )
     if options and changed is None:
         raise ModelError(f"It holds a {kinds[-1]}, which takes no option {min(options)}=.")
     for index, description in enumerate(descriptions):
         parts = {name: unpack(part) for name, part in description["parts"].items()}
         parts |= {"plant": plant} if plant is not None and description["kind"] == "Model" else {}
         if index == changed and options:
-            dropped = (
-                {"discount", "horizon", "terminal"}
-                if options.get("average")
-                else {"average"}
-                if options.keys() & CRITERION
-                else set()
-            )
             try:
-                objects.append(
-                    BY_NAME[kinds[index]].build(
-                        **{name: part for name, part in parts.items() if name not in dropped} | options
-                    )
-                )
+                objects.append(BY_NAME[kinds[index]].build(**overridden(parts, options)))
             except TypeError as error:
                 raise ModelError(f"The options do not suit it: {error}.") from None
         else:

@@ -51,6 +51,10 @@ class Reader:
     def __init__(self, statements: list[Statement]) -> None:
         self.statements, self.writes = statements, 0
         self.header = {each.keyword: each for each in statements if len(each.keyword) > 1}
+        if repeated := next((each for each in statements if self.header.get(each.keyword, each) is not each), None):
+            repeated.fail(
+                f"{repeated.keyword} is given again on line {self.header[repeated.keyword].lines[0]}. Keep one."
+            )
         for keyword in ("states", "actions"):
             if keyword not in self.header:
                 raise ModelError(f"The file has no line '{keyword}:', with a count or with names.")
@@ -149,7 +153,9 @@ class Reader:
         self, statement: Statement, fields: list[range], first: int, width: int
     ) -> Iterator[tuple[tuple[int, int], dict[int, float]]]:
         actions, states = fields[0], fields[1] if len(fields) > 1 else range(self.sizes["states"])
-        word = " ".join(statement.words[first : first + 2]).lower()
+        word = " ".join(statement.words[first : first + 1]).lower()
+        if word in ("identity", "uniform", "reset") and len(statement.words) > first + 1:
+            statement.fail(f"expected a new statement, but found {statement.words[first + 1]!r}.", first + 1)
         if len(fields) == 1 and word == "identity" and width == len(states):
             return (((action, state), {state: 1.0}) for action, state in product(actions, states))
         if len(fields) < 3 and (word == "uniform" or (word == "reset" and statement.keyword == "t")):

@@ -19,11 +19,14 @@ RESERVED = {*KEYWORDS, "uniform", "identity", "reset", "reward", "cost", "includ
 def pomdp_lines(given: Any) -> Iterator[str]:
     """A goal becomes a state that every action stays in, for nothing."""
     mdp = steady_mdp(given.mdp if isinstance(given, POMDP) else given, ".pomdp")
-    if mdp.criterion != "discounted":
+    if mdp.criterion != "discounted" and (mdp.criterion != "total-reward" or len(mdp.goal_indices)):
         raise ModelError(
-            f"A .pomdp file has a discount below 1 and no horizon, but the model is {mdp!r}. Save it as .npz."
+            f"A .pomdp file has no horizon or average, and no goal without a discount, but the model is {mdp!r}. Save "
+            f"it as .npz."
         )
-    whole = given if isinstance(given, POMDP) else POMDP(mdp, np.ones((mdp.n_states, 1)))
+    if not np.delete(mdp.allowed, mdp.goal_indices, axis=0).all():
+        raise ModelError("A .pomdp file cannot forbid an action, but this model does. Save it as .npz, .drn or .csv.")
+    whole = given if isinstance(given, POMDP) else POMDP(mdp.replace(discount=0.5), np.ones((mdp.n_states, 1)))
     axes = {"states": mdp.states, "actions": mdp.actions} | (
         {"observations": whole.observations} if whole is given else {}
     )

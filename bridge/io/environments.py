@@ -112,8 +112,10 @@ class TableEnv(Episodes):
         return self.offsets[time] + first, (stage.pair_keys[first:last] % stage.n_actions).tolist()
 
     def _applied(self, action: Any) -> tuple[int, Info]:
-        if not 0 <= (action := np.asarray(action).item()) < self.mdp.n_actions:
-            raise ModelError(f"The action must be from 0 to {self.mdp.n_actions - 1}, but is {action}.")
+        if np.size(action) != 1 or (action := np.asarray(action).item()) not in range(self.mdp.n_actions):
+            raise ModelError(
+                f"The action must be a whole number from 0 to {self.mdp.n_actions - 1}, but is {action!r}."
+            )
         first, offered = self._offered()
         place = offered.index(action) if action in offered else 0
         costs = {} if self.budgeted is None else {"costs": dict(enumerate(self.budgeted.costs[:, first + place]))}

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
@@ -15,6 +16,7 @@ from bridge.continuous.grid.results import GridSolution
 from bridge.core.errors import ModelError
 from bridge.finite.mdp import MDP
 from bridge.finite.results import Evaluation
+from bridge.learning.results import Learned
 from bridge.linear.results import LQEvaluation
 
 Columns = dict[str, Any]
@@ -44,6 +46,12 @@ def columns_of(given: Any) -> Columns:
         return _values(given)
     if isinstance(given, ConstrainedPolicy):
         return _choices(given.problem.mdp, given.policy)
+    if isinstance(given, Learned) and given.states is not None:
+        value = {"value": given.value}
+        if np.ndim(given.policy) == 2:
+            return _choices(given, np.asarray(given.policy)) | {"value": given.value[np.nonzero(given.policy)[0]]}
+        columns = {"state": _named(given.states, slice(None))} | value
+        return columns | ({} if isinstance(given.policy, dict) else {"action": _named(given.actions, given.policy)})
     if isinstance(given, BeliefSolution):
         mdp, actions = given.pomdp.mdp, given.controller.steps[0].actions
         return {"action": _named(mdp.actions, actions)} | {
@@ -80,6 +88,11 @@ def _transitions(given: MDP | ConstrainedMDP) -> Columns:
     moves, (state, action) = mdp.table.matrix().tocoo(), mdp.pairs
     kept = ~np.isin(state[moves.row], mdp.goal_indices)
     pair, target = moves.row[kept], moves.col[kept]
+    if (mdp.terminal is not None and mdp.terminal.any()) or not np.isin(mdp.goal_indices, target).all():
+        warnings.warn(
+            "A table has no place for terminal values, or for a goal that is never entered. .npz keeps them.",
+            stacklevel=5,
+        )
     columns = {
         "state": _named(mdp.states, state[pair]),
         "action": _named(mdp.actions, action[pair]),
@@ -111,7 +124,7 @@ def _values(result: Evaluation) -> Columns:
     return columns
 
 
-def _choices(mdp: MDP, chances: Any) -> Columns:
+def _choices(mdp: Any, chances: Any) -> Columns:
     *time, state, action = taken = np.nonzero(chances)
     columns = {"state": _named(mdp.states, state), "action": _named(mdp.actions, action), "probability": chances[taken]}
     return {"time": time[0]} | columns if time else columns

@@ -1,5 +1,6 @@
 """`load` and `save`, which go by a file's suffix."""
 
+import codecs
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,10 @@ def load(path: Any, *, encoding: str | None = None, **options: Any) -> Any:
         For a grid solution whose plant has Python functions, which a file cannot hold.
     """
     if hasattr(path, "itertuples"):
-        return transitions.read_transitions(sheets.of_frame(path, transitions.columns_for(options)), options)
+        sheet = sheets.of_frame(path, transitions.columns_for(options), options.pop("decimal", None))
+        return transitions.read_transitions(sheet, options)
+    if options.get("payoff") not in (None, "reward", "cost"):
+        raise ModelError(f"payoff must be 'reward' or 'cost', but is {options['payoff']!r}.")
     suffix = _suffix(path)
     try:
         if suffix in TABLES:
@@ -72,7 +76,10 @@ def read_text(path: PathLike, encoding: str | None = None) -> str:
     if (size := Path(path).stat().st_size) > MOST_TEXT_BYTES:
         raise ModelError(f"It has {size:,} bytes, and the limit for text is {MOST_TEXT_BYTES:,}. Use .npz.")
     require_memory(10 * size, "Reading it", "Use .npz.")
-    given = [encoding] if encoding else []
+    try:
+        given = [codecs.lookup(encoding).name] if encoding else []
+    except LookupError:
+        raise ModelError(f"There is no encoding {encoding!r}.") from None
     text = UnicodeDammit(Path(path).read_bytes(), given, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise ModelError(

@@ -32,6 +32,8 @@ def read_mat(file: BinaryIO, options: dict[str, Any]) -> MDP | LQ:
             settings[name] = (
                 settings[name][0] if np.shape(settings[name]) == (1, found["A"].shape[0]) else settings[name]
             )
+        if unknown := options.keys() - OF_LQ.keys():
+            raise ModelError(f"It holds an LQ, which takes no option {min(unknown)}=.")
         return LQ(**settings | options)
     if not found.keys() >= set("PR"):
         raise ModelError(f"It needs the variables P and R, or A, B, Q and R, but has {sorted(found)}.")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from bridge.core.errors import ModelError
@@ -16,6 +17,7 @@ TELLING = {
     for mark, other in OTHER.items()
 }
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?") for mark, other in OTHER.items()}
+FULLY_GROUPED = {mark: re.compile(rf"\{mark}(?=\d{{3}}(?:\{mark}\d{{3}})*\{other})") for mark, other in OTHER.items()}
 DECORATION = re.compile(r"[$€£¥]|(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))|(?<!\d)\s|\s(?!\d)")
 
 
@@ -45,11 +47,14 @@ class Notation(NamedTuple):
         return cls("." if not shown and separator != ";" else None, False)
 
     def read(self, chunk: str, in_percent: bool) -> list[float]:
-        if self.mark and OTHER[self.mark] not in chunk and "_" not in chunk and not in_percent:
-            try:
-                return list(map(float, chunk.replace(",", ".").replace("%", "e-2").split("\0")))
-            except ValueError:
-                pass
+        """All cells at once if a few replacements make them plain, and otherwise one by one."""
+        text = chunk.replace("%", "") if in_percent else chunk.replace(" %", "%")
+        if self.mark and OTHER[self.mark] in text:
+            text = FULLY_GROUPED[OTHER[self.mark]].sub("", text)
+        if self.mark and OTHER[self.mark] not in text and "_" not in text:
+            text = text.replace(",", ".").replace("%", "e-2")
+            with suppress(ValueError):
+                return list(map(float, (f"{text}\0".replace("\0", "e-2\0")[:-1] if in_percent else text).split("\0")))
         return [self._read_one(cell, position, in_percent) for position, cell in enumerate(chunk.split("\0"))]
 
     def _read_one(self, cell: str, position: int, in_percent: bool) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 
 from bridge.belief.pomdp import POMDP
 from bridge.belief.results import BeliefController, BeliefSolution, Vectors
+from bridge.belief.simulation import FilteredTrajectory
 from bridge.constrained.budgets import Budget
 from bridge.constrained.frontier import Frontier
 from bridge.constrained.plants import ConstrainedPlant
@@ -31,6 +32,7 @@ from bridge.finite import results
 from bridge.finite.mdp import MDP
 from bridge.finite.robust import RobustEvaluation, RobustMDP, RobustSolution
 from bridge.finite.soft import SoftSolution
+from bridge.learning.estimation import EstimatedMDP
 from bridge.learning.results import Learned, Progress
 from bridge.linear.affine import Terms
 from bridge.linear.controllers import LinearController
@@ -77,6 +79,12 @@ def _mdp(has_sink: bool, pair_keys: Any = None, **parts: Any) -> MDP:
         else MDP.from_pairs(*np.divmod(pair_keys, len(parts["actions"])), **parts)
     )
     mdp._set(has_sink=bool(has_sink))
+    return mdp
+
+
+def _estimated(counts: Any, **parts: Any) -> EstimatedMDP:
+    mdp = EstimatedMDP.__new__(EstimatedMDP)
+    mdp._set(**vars(_mdp(**parts)), counts=counts)
     return mdp
 
 
@@ -144,10 +152,23 @@ _PLAIN: list[type] = [
         Signals,
         LinearController,
     ),
-    *(BudgetedGain, Budget, BeliefSolution, BeliefController, Vectors, Learned, Trajectory, Box, Slice, Rest),
+    *(
+        BudgetedGain,
+        Budget,
+        BeliefSolution,
+        BeliefController,
+        Vectors,
+        Learned,
+        Trajectory,
+        FilteredTrajectory,
+        Box,
+        Slice,
+        Rest,
+    ),
 ]
 KINDS: dict[type, Kind] = {kind: Kind(_fields, kind) for kind in _PLAIN} | {
     MDP: Kind(_of_mdp, _mdp),
+    EstimatedMDP: Kind(lambda given: _of_mdp(given) | {"counts": given.counts}, _estimated),
     LQ: Kind(_of_lq, LQ),
     ControlProblem: Kind(_of_plant, ControlProblem.from_lq),
     ConstrainedMDP: Kind(_of_budgeted, ConstrainedMDP),

@@ -1,11 +1,13 @@
 """Finding a table's columns, in text as people save it or in a DataFrame."""
 
 import csv
+import io
 import re
 import unicodedata
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import islice
+from contextlib import suppress
+from itertools import chain, islice, product
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -40,7 +42,6 @@ class Sheet(NamedTuple):
     labels: dict[str, tuple[list[Any], Indices]]
     numbers: dict[str, Floats]
     place: Callable[[int], str]
-    is_text: bool
 
     def fail(self, row: int, problem: str) -> NoReturn:
         raise ModelError(f"{self.place(int(row))}: {problem}")
@@ -50,14 +51,14 @@ class Sheet(NamedTuple):
             self.fail(bad[0], f"the {name} is {self.numbers[name][bad]:g}. {advice}")
 
 
-def plain(title: Any) -> str:
-    """A column's title without its case, spaces, punctuation and any unit in brackets."""
-    return re.sub(r"[(\[].*[)\]]|[\W_]", "", str(title).casefold().replace("'", "next"))
+def plain(title: Any, brackets: bool = False) -> str:
+    """A column's title without its case, spaces and punctuation, and unless ``brackets``, without any unit in them."""
+    return re.sub(r"[\W_]" if brackets else r"[(\[].*[)\]]|[\W_]", "", str(title).casefold().replace("'", "next"))
 
 
 def tidy(cell: str) -> str:
     cell = unicodedata.normalize("NFC", cell.strip())
-    return cell[1:] if ESCAPED.match(cell) else cell
+    return cell[1:] if cell[:1] == "'" and ESCAPED.match(cell) else cell
 
 
 def of_text(text: str, wanted: Wanted, decimal: str | None = None) -> Sheet:
@@ -77,9 +78,8 @@ def of_text(text: str, wanted: Wanted, decimal: str | None = None) -> Sheet:
     reader, count = _reader(text, separator, skipped), 0
     try:
         while rows := list(islice(reader, CHUNK)):
-            if set(map(len, rows)) != {width} or not all(
-                map(str.strip, (cells := list(zip(*rows, strict=True)))[columns[wanted.needed[0]]])
-            ):
+            cells = list(zip(*rows, strict=True)) if set(map(len, rows)) == {width} else []
+            if not cells or not all(map(str.strip, cells[columns[wanted.needed[0]]])) or "#" in "".join(cells[0]):
                 rows = [
                     _fitted(row, width, place, count + offset) for offset, row in enumerate(filter(_is_filled, rows))
                 ]
@@ -91,38 +91,43 @@ def of_text(text: str, wanted: Wanted, decimal: str | None = None) -> Sheet:
                     joined[name].append("\0".join(cells[index]))
             count += len(rows)
     except csv.Error as error:
+        reader, start = _reader(text, separator, skipped), 0
+        with suppress(csv.Error):
+            for _ in reader:
+                start = reader.line_num
         raise ModelError(
-            f"Line {reader.line_num + skipped}: {error}. Look for a stray quotation mark on it or above it."
+            f"Line {start + skipped + 1}: {error}. Look for a stray quotation mark, or a space after a closing one."
         ) from None
     if not count:
         raise ModelError(f"There are no rows below the header on line {skipped}.")
     labels = {name: (list(map(tidy, seen)), np.asarray(rows)) for name, (seen, rows) in codes.items()}
-    percent = [name for name in joined if "%" in header[columns[name]] and name == "probability"]
-    return _with_numbers(Sheet(labels, {}, place, True), joined, separator, decimal, percent)
+    return _with_numbers(Sheet(labels, {}, place), joined, separator, decimal, _in_percent(header, columns))
 
 
-def of_frame(frame: Any, wanted: Wanted) -> Sheet:
-    frame = (
-        frame.reset_index()
-        if any(name is not None for name in frame.index.names) and not set(frame.index.names) & set(frame.columns)
-        else frame
-    )
+def of_frame(frame: Any, wanted: Wanted, decimal: str | None = None) -> Sheet:
+    """Labels that are strings or numbers are read as text is, and others, such as tuples, are kept."""
+    if any(name is not None for name in frame.index.names) and not set(frame.index.names) & set(frame.columns):
+        frame = frame.reset_index()
+    frame = frame.dropna(how="all")
     titles, joined = list(frame.columns), {}
     if not len(frame) or (missing := _missing(titles, wanted)):
         raise ModelError(f"The DataFrame has no {f'column {missing[0]!r}; it has {titles}' if len(frame) else 'rows'}.")
-    sheet = Sheet({}, {}, lambda row: f"Row {frame.index[row]}", False)
-    for name, index in _match(titles, wanted, "The DataFrame").items():
+    sheet, columns = Sheet({}, {}, lambda row: f"Row {frame.index[row]}"), _match(titles, wanted, "The DataFrame")
+    percent = _in_percent(titles, columns)
+    for name, index in columns.items():
         if (column := frame.iloc[:, index]).dtype.kind in "iuf" and name not in wanted.labelled:
-            sheet.numbers[name] = column.to_numpy(float, na_value=np.nan)
+            sheet.numbers[name] = column.to_numpy(float, na_value=np.nan) / (100 if name in percent else 1)
         elif name not in wanted.labelled:
             joined[name] = ["\0".join(map(str, column))]
         else:
             rows, seen = column.factorize()
-            sheet.labels[name] = (
-                [*seen.tolist(), ""][: len(seen) + (rows.min() < 0)],
-                np.where(rows < 0, len(seen), rows),
-            )
-    return _with_numbers(sheet, joined, ",", None, [])
+            cells = [tidy(str(cell)) if isinstance(cell, str | int | float) else cell for cell in seen.tolist()]
+            sheet.labels[name] = cells + [""] * int(rows.min() < 0), np.where(rows < 0, len(seen), rows)
+    return _with_numbers(sheet, joined, ",", decimal, percent)
+
+
+def _in_percent(titles: list[Any], columns: dict[str, int]) -> list[str]:
+    return [name for name, index in columns.items() if name == "probability" and "%" in str(titles[index])]
 
 
 def _with_numbers(
@@ -141,23 +146,30 @@ def _with_numbers(
 
 
 def _lines(text: str) -> Iterator[str]:
-    """In pieces, since a list of all the lines would be several times the size of the text."""
-    start = 0
-    while start < len(text):
-        stop = text.find("\n", start + (1 << 16)) + 1 or len(text)
-        yield from re.findall(".*\n|.+", text[start:stop])
-        start = stop
+    """In pieces, since a buffer of the whole would be four times the size of the text."""
+
+    def pieces() -> Iterator[io.StringIO]:
+        start = 0
+        while start < len(text):
+            stop = text.find("\n", start + (1 << 16)) + 1 or len(text)
+            yield io.StringIO(text[start:stop])
+            start = stop
+
+    return chain.from_iterable(pieces())
 
 
 def _reader(text: str, separator: str, skipped: int) -> Any:
-    return csv.reader(islice(_lines(text), skipped, None), delimiter=separator, skipinitialspace=True)
+    return csv.reader(islice(_lines(text), skipped, None), delimiter=separator, skipinitialspace=True, strict=True)
 
 
 def _find_header(text: str, wanted: Wanted) -> tuple[list[str], str, int]:
     """The titles, the separator, and the number of the line that they end on."""
     known = {spelling for spellings in wanted.spellings.values() for spelling in spellings}
     nearest: tuple[int, int, list[str]] = (len(wanted.needed), 0, [])
-    for number, line in enumerate(islice(_lines(text), MOST_TITLE_LINES), 1):
+    # A remark may describe the columns above the real header, but NumPy writes the header itself as one.
+    for number, line in sorted(
+        enumerate(islice(_lines(text), MOST_TITLE_LINES), 1), key=lambda each: each[1][0] == "#"
+    ):
         for separator in SEPARATORS:
             titles = next(csv.reader([line[:50_000]], delimiter=separator, skipinitialspace=True), [])
             if not (missing := _missing(titles, wanted)) and (
@@ -176,25 +188,33 @@ def _find_header(text: str, wanted: Wanted) -> tuple[list[str], str, int]:
 
 
 def _missing(titles: list[Any], wanted: Wanted) -> list[str]:
-    found = set(map(plain, titles))
+    found = {plain(title, brackets) for title in titles for brackets in (True, False)}
     return [name for name in wanted.needed if found.isdisjoint(wanted.spellings[name])]
 
 
 def _match(titles: list[Any], wanted: Wanted, where: str) -> dict[str, int]:
-    found, columns = list(map(plain, titles)), {}
-    for name, spellings in wanted.spellings.items():
-        if (spelling := next((each for each in spellings if each in found), None)) is not None:
+    """Whole titles are matched first, and then those that are left without their brackets."""
+    columns: dict[str, int] = {}
+    for brackets, (name, spellings) in product((True, False), wanted.spellings.items()):
+        found = ["" if index in columns.values() else plain(title, brackets) for index, title in enumerate(titles)]
+        if name not in columns and (spelling := next((each for each in spellings if each in found), None)):
             if found.count(spelling) > 1:
                 raise ModelError(
                     f"{where} has {found.count(spelling)} columns for {name!r}. Remove or rename all but one."
                 )
             columns[name] = found.index(spelling)
+    if missing := [name for name in wanted.needed if name not in columns]:
+        raise ModelError(f"{where} has no column of its own for {missing[0]}.")
     return columns
 
 
 def _is_filled(row: list[str]) -> bool:
-    """A line that has nothing but a remark after ``#`` is not."""
-    return any(map(str.strip, row[1:])) or bool(row and row[0].strip() and not row[0].startswith("#"))
+    """A remark is not.
+
+    It starts with ``#`` and a space, or has ``#`` and nothing in other cells: "#1" may be a label.
+    """
+    is_remark = bool(row) and row[0].startswith("#") and (row[0][1:2].isspace() or not any(map(str.strip, row[1:])))
+    return not is_remark and any(map(str.strip, row))
 
 
 def _fitted(row: list[str], width: int, place: Callable[[int], str], number: int) -> list[str]:

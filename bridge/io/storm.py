@@ -13,7 +13,7 @@ from scipy import sparse
 
 from bridge.core.errors import ModelError
 from bridge.finite.mdp import MDP
-from bridge.finite.options import CRITERION
+from bridge.finite.options import CRITERION, goal_list, overridden
 from bridge.io.exports import steady_mdp
 from bridge.io.labels import from_json, to_json
 
@@ -24,7 +24,7 @@ HEAD = re.compile(r"(state|action)\s+(\S+)\s*(?:\[([^\]]*)\])?(.*)")
 class Listing:
     """The body of a file. A choice's payoff is its own reward plus its state's."""
 
-    def __init__(self, column: int | None) -> None:
+    def __init__(self, column: int) -> None:
         self.column, self.count, self.paid = column, 0, 0.0
         self.owners, self.starts, self.targets, self.chances, self.payoffs = (
             *(array("q") for _ in range(3)),
@@ -46,7 +46,7 @@ class Listing:
             or (head[1] == "action" and not self.count)
         ):
             raise ValueError(f"expected 'state {self.count}', an action or 'target : probability'")
-        reward = 0.0 if self.column is None or head[3] is None else _number(head[3].split(",")[self.column])
+        reward = _number(head[3].split(",")[self.column]) if head[3] else 0.0
         if head[1] == "state":
             for quoted, word in re.findall(r'"([^"]*)"|(\S+)', head[4]):
                 self.labels.setdefault(quoted or word, []).append(self.count)
@@ -123,10 +123,10 @@ def _number(text: str) -> float:
     return float(Fraction(text)) if "/" in text else float(text)
 
 
-def _reward_column(models: list[str], chosen: Any) -> int | None:
+def _reward_column(models: list[str], chosen: Any) -> int:
     if chosen not in models and (chosen is not None or len(models) > 1):
         raise ModelError(f"Its reward models are {models}. Choose one with reward_model=.")
-    return models.index(chosen or models[0]) if models else None
+    return models.index(chosen) if chosen else 0  # a lone model may have no name
 
 
 def _remembered(head: str) -> dict[str, Any]:
@@ -148,13 +148,11 @@ def _assembled(listing: Listing, ours: dict[str, Any], options: dict[str, Any]) 
         indices = np.arange(len(owners)) - owners.searchsorted(owners)
     if "init" in listing.labels:
         settings["initial"] = np.bincount(listing.labels["init"], minlength=size) / len(listing.labels["init"])
-    settings |= {
-        name: entry
-        for name, entry in ours.items()
-        if not (name in (*CRITERION, "terminal") and options.keys() & CRITERION)
-    } | options
-    if options.get("goal") is not None and not ours:
-        listed = [options["goal"]] if isinstance(options["goal"], str) else list(options["goal"])
+    settings |= overridden(ours, options)
+    listed = [goal] if isinstance(goal := options.get("goal"), str) else goal_list(goal)
+    if listed and ours:
+        settings["goal"] = ours.get("goal") if listed == ["goal"] else listed
+    elif listed:
         if unknown := [label for label in listed if isinstance(label, str) and label not in listing.labels]:
             raise ModelError(f"No state has the label {unknown[0]!r}. The labels are {list(listing.labels)}.")
         settings["goal"] = [

@@ -28,7 +28,7 @@ SPELLINGS = {
     "probability": ("probability", "prob", "chance", "p"),
     "reward": ("reward", "rewards", "r"),
     "cost": ("cost", "costs"),
-    "done": ("done", "terminated", "terminal"),
+    "done": ("done", "terminated", "terminal", "isdone", "isterminal", "dones", "episodedone", "ends", "end"),
 }
 POLICY = Wanted(
     {name: SPELLINGS[name] for name in ("state", "action", "probability")} | {"time": ("time",)},
@@ -37,16 +37,20 @@ POLICY = Wanted(
 )
 YES = {"1", "1.0", "true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero"}
 NO = {"", "0", "0.0", "false", "f", "no", "n", "falsch", "faux", "falso"}
-WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+WHOLE = re.compile(r"(?:0|-?[1-9][0-9]{0,17})(?:\.0)?")
 
 
 def columns_for(options: Mapping[str, Any]) -> Wanted:
     if not isinstance(budgets := options.get("budgets", {}), Mapping):
         raise ModelError("budgets must be a dict from columns to limits, such as {'fuel': 5}.")
-    extra = {f"budget {name!r}": (plain(name), f"{plain(name)}cost", f"cost{plain(name)}") for name in budgets}
-    own = {name: spellings for name, spellings in SPELLINGS.items() if name not in map(plain, budgets)}
+    extra = {f"budget {name!r}": (own := plain(name, True), f"{own}cost", f"cost{own}") for name in budgets}
+    usual = {
+        name: spellings for name, spellings in SPELLINGS.items() if name not in (plain(each, True) for each in budgets)
+    }
     return Wanted(
-        own | extra, ("state", "action", "next_state", "probability", *extra), ("state", "action", "next_state", "done")
+        extra | usual,
+        ("state", "action", "next_state", "probability", *extra),
+        ("state", "action", "next_state", "done"),
     )
 
 
@@ -64,7 +68,7 @@ def read_transitions(sheet: Sheet, options: dict[str, Any]) -> MDP | Constrained
     )
     for name in sheet.numbers.keys() - {"reward", "cost"} | {sense}:
         sheet.require(np.isfinite(sheet.numbers[name]), name, "Give a finite number.")
-    options = _in_labels(options, names) if sheet.is_text else options
+    options = _in_labels(options, names)
     if (ends := _ends(sheet, names, source, target, options)) is not None:
         options["goal"] = ends
     states, keys = Labels("state", len(names), _counted(names)), source * len(actions) + choice
@@ -136,15 +140,16 @@ def _numbered(sheet: Sheet, columns: tuple[str, ...], declared: Any) -> tuple[li
         found.append(np.array(list(map(numbers.__getitem__, cells)))[rows])
         if "" in numbers:
             sheet.fail(int((found[-1] == numbers[""]).argmax()), f"the {name} is missing. Every row needs its own.")
-    names = wanted = list(numbers)
-    if declared is not None:
-        wanted = list(as_labels(declared, columns[0]))
-    elif all(WHOLE.fullmatch(name) if sheet.is_text else type(name) is int for name in names):
-        wanted = sorted(map(int, names))
-    else:
+    names = list(numbers)
+    is_whole = all(isinstance(name, str) and WHOLE.fullmatch(name) for name in names)
+    if declared is None and not is_whole:
         return names, found
-    places = {str(name) if sheet.is_text else name: place for place, name in enumerate(wanted)}
-    order = np.array([places.get(name, -1) for name in names])
+    if declared is None:
+        whole, order = np.unique([int(name.partition(".")[0]) for name in names], return_inverse=True)
+        return whole.tolist(), [order[rows] for rows in found]
+    wanted = list(as_labels(declared, columns[0]))
+    places = {spelling: place for place, name in enumerate(wanted) for spelling in (str(name), name)}
+    order = np.array([places.get(name, places.get(name.partition(".")[0], -1) if is_whole else -1) for name in names])
     for rows in found:
         if (bad := first_true(order[rows] < 0)) is not None:
             sheet.fail(bad[0], f"{names[rows[bad]]!r} is not one of those given in {columns[0]}s=.")
@@ -159,6 +164,14 @@ def _require_no_slips(sheet: Sheet, names: list[Any], source: Indices, target: I
         return
     spellings = [unicodedata.normalize("NFKC", str(name)).casefold().rstrip(".") for name in names]
     counts = Counter(spellings)
+    if (
+        state := next(
+            (state for state in unentered if spellings[state][:1] == "#" and spellings[state][1:] in counts), None
+        )
+    ) is not None:
+        sheet.fail(
+            int((source == state).argmax()), "this row may be commented out. Delete it, or put a space after the #."
+        )
     if (state := next((state for state in unentered if counts[spellings[state]] > 1), None)) is not None:
         other = next(
             name
@@ -176,7 +189,7 @@ def _counted(names: list[Any]) -> Any:
 
 
 def _in_labels(options: dict[str, Any], names: list[Any]) -> dict[str, Any]:
-    """In text, 3 and "3" are the same state."""
+    """In a table, 3 and "3" are the same state."""
     by_name = [name for name in ("initial", "terminal") if isinstance(options.get(name), Mapping)]
     known = {str(name): name for name in names} if by_name or options.get("goal") is not None else {}
     if options.get("goal") is not None:
@@ -203,10 +216,11 @@ def _ends(
     """The goals. A row that is done, but names a state with rows of its own, is led to one more state."""
     done, labels = (
         _flags(sheet) if "done" in sheet.labels else np.zeros(len(source), bool),
-        Labels("state", len(names), names),
+        Labels("state", len(names), names if options.get("goal") else None),
     )
     is_goal, is_left = np.zeros(len(names), bool), np.bincount(source, minlength=len(names)) > 0
     is_goal[[labels.index(label) for label in goal_list(options.get("goal"))]] = True
+    done = done | ((sheet.numbers["probability"] == 0) & ~is_left[target])  # a row that cannot happen
     if (bad := first_true(~(done | is_left[target] | is_goal[target]))) is not None:
         name = names[target[bad]]
         alike = [other for other in names if other != name and plain(other) == plain(name)]

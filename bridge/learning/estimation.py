@@ -1,6 +1,6 @@
 """A model from logged transitions."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -27,29 +27,30 @@ class EstimatedMDP(MDP):
 
 
 def estimate_mdp(
-    transitions: Iterable[Any], *, payoff: str = "reward", states: Names = None, actions: Names = None, **options: Any
+    transitions: Any, *, payoff: str = "reward", states: Names = None, actions: Names = None, **options: Any
 ) -> EstimatedMDP:
     """The most likely model for rows of ``(state, action, reward, next_state)``, each optionally with ``terminated``.
+
+    Dicts and a DataFrame's columns go by those names.
 
     A pair that was never seen is not allowed, so no plan relies on it. A state that was never left stays put, with the
     worst payoff in the log or, if that is better, none. Terminations lead to one more state, "(end)". Other options are
     those of `MDP`.
     """
-    rows = []
+    goal, rows = goal_list(options.get("goal")), []
     for position, row in enumerate(
-        transitions.itertuples(index=False) if hasattr(transitions, "itertuples") else transitions
+        transitions.to_dict("records") if hasattr(transitions, "itertuples") else transitions
     ):
-        if not hasattr(row, "__len__") or len(row) not in (4, 5):
-            raise ModelError(
-                f"Transition {position} is {row!r}, but must be (state, action, {payoff}, next_state[, terminated])."
-            )
-        rows.append((row[0], row[1], END if len(row) == 5 and row[4] else row[3], 1.0, row[2]))
+        state, action, paid, target, ended = _read_row(row, position, payoff)
+        rows.append((state, action, END if ended and target not in goal else target, 1.0, paid))
     has_end = any(row[2] is END for row in rows)
     states = None if states is None else [*as_labels(states, "state"), *[END] * has_end]
     seen = read_transitions(rows, payoff, states, actions)
     assert seen.keys is not None
     if has_end:
-        options["goal"] = [*goal_list(options.get("goal")), END]
+        options["goal"] = [*goal, END]
+        if np.shape(options.get("initial", 0)) == (len(seen.states) - 1,):
+            options["initial"] = np.insert(options["initial"], seen.states.index(END), 0)
     size, count, lengths = len(seen.states), len(seen.actions), np.diff(seen.indptr)
     idle = np.setdiff1d(np.arange(size), seen.keys // count)
     worst = min(seen.payoff.min(), 0) if payoff == "reward" else max(seen.payoff.max(), 0)
@@ -65,3 +66,25 @@ def estimate_mdp(
     counts[seen.keys] = lengths
     mdp._set(counts=read_only(counts.reshape(size, count)))
     return mdp
+
+
+def _read_row(row: Any, position: int, payoff: str) -> tuple[Any, ...]:
+    cells: Any
+    names, cells = ("state", "action", payoff, "next_state"), row
+    if isinstance(row, Mapping):
+        named = {str(key).strip().lower().replace(" ", "_"): cell for key, cell in row.items()}
+        cells = (
+            [*(named[name] for name in names), named.get("terminated", named.get("done", False))]
+            if named.keys() >= set(names)
+            else ()
+        )
+    if (
+        not isinstance(cells, Collection)
+        or len(cells) not in (4, 5)
+        or (cells := (*cells, False)[:5])[4] not in (False, True)
+    ):
+        raise ModelError(
+            f"Transition {position} is {row!r}, but must have {', '.join(names)} and optionally terminated, true or "
+            f"false."
+        )
+    return cells

@@ -1,5 +1,6 @@
 """Learning the gain of a linear-quadratic problem."""
 
+import warnings
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from bridge.linear.reading import read_matrix
 from bridge.linear.stage import square_root
 
 MOST_FITS, MOST_STATES = 10_000, 30
+WHITENING = 10  # steps
 SETTLED = 1e-11  # the relative change of the gain
 
 
@@ -77,7 +79,13 @@ def gain_gradient(lq: LQ, steps: int, policy: Any = None) -> Learned:
             raise ConvergenceError(
                 "No stabilising gain was found. Give one as policy=, or check that solve accepts this problem."
             )
-        K = _descend(lq, K, cost + (abs(cost).max() or 1) * np.eye(len(cost)), (0.95 / radius) ** 2, 30)[-1]
+        K = _descend(
+            lq,
+            K,
+            cost + (abs(cost).max() or 1) * np.eye(len(cost)),
+            ((0.9 + 0.099 * min(attempt / 10, 1)) / radius) ** 2,
+            30,
+        )[-1]
     gains = _descend(lq, K, cost, lq.discount, steps)
     P, marks = (
         _slope(lq, gains[-1], cost, lq.discount)[0],
@@ -115,26 +123,39 @@ def _radius(lq: LQ, K: Floats) -> float:
     return float(abs(np.linalg.eigvals(lq.A - lq.B @ K)).max())
 
 
-def _slope(lq: LQ, K: Floats, cost: Floats, discount: float) -> tuple[Floats, Floats]:
+def _slope(lq: LQ, K: Floats, cost: Floats, discount: float) -> tuple[Floats, Floats, Floats, Floats]:
+    """The gain's cost matrix and gradient, the Q function's curvature in the input, and the states' second moments."""
     n, law = lq.n_states, np.vstack([np.eye(lq.n_states), -K])
     loop = discount**0.5 * lq.stage.dynamics @ law
-    P = linalg.solve_discrete_lyapunov(loop.T, law.T @ cost @ law)
+    with warnings.catch_warnings(action="ignore", category=linalg.LinAlgWarning):
+        P, moments = (
+            linalg.solve_discrete_lyapunov(loop.T, law.T @ cost @ law),
+            linalg.solve_discrete_lyapunov(loop, np.eye(n)),
+        )
     H = cost + discount * lq.stage.dynamics.T @ P @ lq.stage.dynamics
-    return P, -2 * H[n:] @ law @ linalg.solve_discrete_lyapunov(loop, np.eye(n))
+    return P, -2 * H[n:] @ law @ moments, H[n:, n:], moments
 
 
 def _descend(lq: LQ, K: Floats, cost: Floats, discount: float, steps: int) -> list[Floats]:
-    """Barzilai and Borwein's step lengths, cut back until the cost is finite and below its recent worst."""
-    (P, slope), gains = _slope(lq, K, cost, discount), [K]
-    length, costs = 0.1 / (abs(slope).max() or 1), [np.trace(P)]
-    while len(gains) <= steps and length * abs(slope).max() > SETTLED * (abs(K).max() or 1e-3):
-        if _radius(lq, trial := K - length * slope) ** 2 * discount < 1 - 1e-9:
-            P, following = _slope(lq, trial, cost, discount)
+    """Barzilai and Borwein's step lengths, cut back until the cost is finite and below its recent worst.
+
+    Now and then the states and inputs are whitened, since the plain gradient depends on their units.
+    """
+    (P, slope, left, right), gains = _slope(lq, K, cost, discount), [K]
+    length, costs = 0.1, [np.trace(P)]
+    while len(gains) <= steps:
+        step = length * np.linalg.lstsq(left, np.linalg.solve(right, slope.T).T)[0]
+        if not abs(step).max() > SETTLED * (abs(K).max() or 1e-3):
+            break
+        if _radius(lq, K - step) ** 2 * discount < 1 - 1e-9:
+            P, following, *metric = _slope(lq, K - step, cost, discount)
             if np.trace(P) <= max(costs[-10:]) + 1e-13 * abs(costs[-1]):
-                bend = np.sum((trial - K) * (following - slope))
-                length, K, slope = np.sum((trial - K) ** 2) / bend if bend > 0 else 2 * length, trial, following
+                bend = np.sum(step * (slope - following))
+                length, K, slope = length * np.sum(step * slope) / bend if bend > 0 else 2 * length, K - step, following
                 gains.append(K)
                 costs.append(np.trace(P))
+                if len(gains) % WHITENING == 0:
+                    (left, right), length = metric, 0.5
                 continue
         length /= 4
     return gains

@@ -48,6 +48,8 @@ class Learned:
     history: Progress
     visits: Any = None
     prices: dict[str, float] = field(default_factory=dict)
+    states: Any = None
+    actions: Any = None
 
     @property
     def K(self) -> Floats:

@@ -25,6 +25,7 @@ class Source(Protocol):
     """``layout`` has the states, actions and discount. Rewards have the sign that is maximised."""
 
     layout: MDP
+    allowed: Any  # for each pair, whether a policy may have it
 
     def run(self, behaviour: Behaviour, steps: int) -> tuple[Indices, Floats]:
         """Act and learn. Return each step's pair, next state and flag, and its reward."""
@@ -39,6 +40,8 @@ def usual_length(mdp: MDP) -> int:
 
 class TableSource:
     """A state that can only stay put, for nothing, ends the episode as a goal does."""
+
+    allowed = True
 
     def __init__(self, mdp: MDP, random: np.random.Generator, longest: int, reward: Floats | None = None) -> None:
         table, (_, starts, stops, columns, _) = mdp.table, mdp.table.structure
@@ -73,7 +76,16 @@ class EnvironmentSource:
         )
         size, self.seed = math.prod(self.shape), int(random.integers(2**31))
         staying = sparse.csr_array((np.ones(size * count), np.arange(size).repeat(count), np.arange(size * count + 1)))
+        own = getattr(getattr(env, "unwrapped", None), "mdp", None)  # one of ours, which may forbid actions
         self.layout = MDP(staying, 0.0, discount=discount)
+        self.allowed = (
+            own.allowed.ravel()
+            if isinstance(own, MDP)
+            and env.observation_space == env.unwrapped.observation_space
+            and own.n_states * own.n_actions == size * count
+            and not hasattr(env.unwrapped, "pomdp")
+            else True
+        )
         self.longest = longest or max(1000, usual_length(self.layout))
 
     def run(self, behaviour: Behaviour, steps: int) -> tuple[Indices, Floats]:

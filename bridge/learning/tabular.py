@@ -13,7 +13,7 @@ from bridge.finite.queries import laid_out
 from bridge.learning import kernels
 from bridge.learning.kernels import CHANCE, COUNT, OTHER_COUNT, OTHER_Q, Q
 from bridge.learning.results import Learned, Progress
-from bridge.learning.sources import Behaviour, Source, read_share
+from bridge.learning.sources import Behaviour, Source, TableSource, read_share
 
 RULES = {
     "q-learning": kernels.Q_LEARNING,
@@ -73,7 +73,13 @@ def control(method: str, source: Source, steps: int, epsilon: Any = None, learni
         if is_marked:
             visits = memory[:, COUNT] + memory[:, OTHER_COUNT]
             marks.append(done)
-            policies.append(mdp.actions_of(mdp.table.best_of(np.where(visits > 0, q + hasty.mean, -np.inf))[1]))
+            policies.append(
+                mdp.actions_of(
+                    mdp.table.best_of(np.where(source.allowed, np.where(visits > 0, q + hasty.mean, -1e308), -np.inf))[
+                        1
+                    ]
+                )
+            )
     value = mdp.signed(q[mdp.find_pairs(np.arange(mdp.n_states), policies[-1])[0]])
     return _learned(method, mdp, policies[-1], q, value, Progress(np.array(marks), policies), visits)
 
@@ -84,6 +90,10 @@ def prediction(
     if policy is None:
         raise ModelError(f"Method {method!r} evaluates a policy. Give one with policy=.")
     mdp, rate, policy = source.layout, _read_rate(learning_rate), getattr(policy, "policy", policy)
+    if not isinstance(source, TableSource) and np.shape(policy)[:1] == (
+        mdp.n_states + 1,
+    ):  # with `from_gymnasium`'s sink
+        policy = policy[:-1]
     decay = 1.0 if method == "monte-carlo" else read_share(trace_decay, "trace_decay")
     memory, values, owners = new_memory(mdp, policy), np.zeros((mdp.n_states, 2)), mdp.table.pair_state
     averages, marks, snapshots = (Average(steps), Average(steps)), [], []

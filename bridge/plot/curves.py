@@ -7,7 +7,7 @@ import numpy as np
 
 from bridge.api.calls import solve
 from bridge.core.errors import ModelError
-from bridge.plot.style import COLOURS, GREY, axes, legend, literal, pen
+from bridge.plot.style import COLOURS, GREY, axes, legend, literal, pen, require
 
 MOST_LINES = 7
 
@@ -46,6 +46,7 @@ def convergence(solutions: Any, ax: Any = None) -> Any:
 
 def values(solution: Any, ax: Any = None) -> Any:
     """An MDP's value in each state at time 0, coloured by the action if there are few."""
+    require(solution, "_choices", "an MDP's solution")
     mdp, choices = solution.mdp, solution._choices(0)
     ax, value = axes(ax, "state", "value" if mdp.sense == "reward" else "cost"), solution._at(solution.value, 0)
     used = np.unique(choices)
@@ -91,6 +92,7 @@ def horizon_error(horizons: Sequence[float], errors: Sequence[float], ax: Any = 
 
 def frontier(curve: Any, solution: Any = None, ax: Any = None) -> Any:
     """A trade-off curve with its corners, and where a solution lies on it."""
+    require(curve, "objectives", "a frontier")
     ax = axes(ax, f"limit on {curve.name}", f"best {curve.sense}")
     ax.plot(
         curve.limits,
@@ -111,6 +113,7 @@ def discount_sensitivity(mdp: Any, discounts: Iterable[float] | None = None, sta
 
     Grey lines stand where the optimal policy changes.
     """
+    require(mdp, "n_actions", "an MDP")
     solutions: list[Any]
     discounts = np.sort(1 - np.geomspace(0.9, 1e-3, 40) if discounts is None else list(discounts))
     ax, solutions = (

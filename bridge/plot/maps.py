@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bridge.core.errors import ModelError
-from bridge.plot.style import COLOURS, SHADES, axes, colour_bar, literal
+from bridge.plot.style import COLOURS, SHADES, axes, colour_bar, literal, require
 
 ARROWS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 MOST_WRITTEN, MOST_ARROWS = 100, 2500  # cells
@@ -74,6 +74,7 @@ def shade(ax: Any, cells: dict[int, tuple[int, int]], numbers: Any, label: str) 
 
 
 def _shaded(solution: Any, shape: tuple[int, int] | None, ax: Any) -> tuple[Any, dict[int, tuple[int, int]], Any, Any]:
+    require(solution, "mdp", "an MDP's solution")
     mdp = solution.mdp
     if not (cells := cells_of(mdp.states, shape)):
         raise ModelError("A map needs states that are (row, column) labels, or shape=(rows, columns).")

@@ -9,7 +9,7 @@ import numpy as np
 from bridge.continuous.bounds import read_box
 from bridge.core.errors import NoSolutionError
 from bridge.plot import maps
-from bridge.plot.style import COLOURS, GREY, SHADES, axes, colour_bar, legend, literal, pen
+from bridge.plot.style import COLOURS, GREY, SHADES, axes, colour_bar, legend, literal, pen, require
 
 FINE, STREAMS = 151, 25  # points on each axis
 
@@ -19,6 +19,7 @@ def contours(solution: Any, plane: tuple[int, int] = (0, 1), at: Any = None, t: 
 
     Where the edge spoils it, it is hatched, and where there is no feasible policy it is blank.
     """
+    require(solution, "grid", "a solution on a grid")
     names, is_line = _names(solution.plant, "states", solution.model.n), solution.model.n == 1
     first, second, x = _slice(solution.grid, (0, 0) if is_line else plane, at, FINE)
     with warnings.catch_warnings(action="ignore"):
@@ -107,6 +108,7 @@ def regret_map(
     audit: Any, plane: tuple[int, int] = (0, 1), shape: tuple[int, int] | None = None, ax: Any = None
 ) -> Any:
     """An audit's regret from each start. A cross is a start from which the controller diverges."""
+    require(audit, "by_start", "one audit")
     ax, starts, regret = axes(ax), audit.starts, audit.by_start
     finite, lost = np.isfinite(regret), regret == np.inf
     if isinstance(starts, np.ndarray) and starts.shape[1] > 1:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from bridge.core.errors import ModelError
+
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 DASHES = "-", "--", "-.", ":"
@@ -17,6 +19,11 @@ def axes(ax: Any, x: str | None = None, y: str | None = None) -> Any:
     if x is not None and y is not None:
         ax.set(xlabel=literal(x), ylabel=literal(y))
     return ax
+
+
+def require(given: Any, attribute: str, what: str) -> None:
+    if not hasattr(given, attribute):
+        raise ModelError(f"This figure takes {what}, but was given a {type(given).__name__}.")
 
 
 def pen(index: int) -> dict[str, str]:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bridge.continuous.grid.accuracy import error_at_goal, estimate_error
+from bridge.continuous.bounds import Box
+from bridge.continuous.grid.accuracy import SPOILED, error_at_goal, estimate_error
 from bridge.continuous.grid.design import Design, coarseness_of, first_design, levels_of
 from bridge.continuous.grid.field import Field, chance_field
 from bridge.continuous.grid.grid import Grid
@@ -35,6 +36,8 @@ from bridge.finite.refinement import estimate, solve_to_tolerance
 from bridge.finite.table import Table
 
 MOST_FITS, MOST_GROPINGS = 25, 4
+PRESSING = 0.1  # of the nodes
+ENDLESS_INPUT = "The best input keeps growing with its range. Give the plant input_bounds, or a cost on the input."
 RELATIVE_TOLERANCE = 1e-8
 
 
@@ -77,7 +80,13 @@ def solve_on_grid(
             design.require_room(round(plant.horizon / (1 if plant.dt else design.step_on(grid))))
         for each in grids:
             coarser = answers[-1] if answers else None
-            answer = _solve_level(design, design.level(each, monitor), coarser, solve, each is grid)
+            for _ in range(MOST_FITS // 4):  # a shorter step can use inputs that a longer one had no need of
+                answer = _solve_level(design, level := design.level(each, monitor), coarser, solve, each is grid)
+                if (wider := _widened(design, level, answer)) is None:
+                    break
+                design = wider
+            else:
+                raise ModelError(ENDLESS_INPUT)
             answers = [*answers[-2:], answer] if answer.field.alive.any() else []
         if not answers:
             raise NoSolutionError(_why_nowhere(plant))
@@ -137,9 +146,25 @@ def fitted(design: Design, grid: Grid, solve: TableSolver, monitor: Monitor) -> 
             attempt > 1 or 0.6 < design.step_on(grid) / last.step_on(grid) < 1.6
         ):
             return design
-    raise ModelError(
-        "The best input keeps growing with its range. Give the plant input_bounds, or a cost on the input."
-    )
+    raise ModelError(ENDLESS_INPUT)
+
+
+def _widened(design: Design, level: Level, answer: Answer) -> Design | None:
+    """If the policy presses on a side of the inputs' range that is not the plant's own."""
+    if np.isfinite(design.model.inputs).all():
+        return None
+    usable = answer.field.alive & (answer.slices[0].exits <= SPOILED) & np.isnan(level.fixed)
+    if not usable.any():
+        return None
+    sides = zip(design.box, design.model.inputs, strict=True)
+    pressed = [
+        ((answer.inputs[:, usable] == side[:, None]).mean(axis=1) > PRESSING) & (side != own) for side, own in sides
+    ]
+    width = design.box.upper - design.box.lower
+    box = Box(design.box.lower - width * pressed[0], design.box.upper + width * pressed[1])
+    if not np.any(pressed) or adds_nothing(design.model, answer.grid, design.box, box):
+        return None
+    return replace(design, box=box).fitted_to(answer.grid, answer.inputs, usable)
 
 
 def _solve_level(design: Design, level: Level, coarser: Answer | None, solve: TableSolver, is_last: bool) -> Answer:

@@ -57,11 +57,7 @@ class Halo(Link):
         self._sent, self._inbox = np.concatenate(asked) - first, np.empty(len(needed))
         self._outbox, ends = np.empty(len(self._sent)), np.cumsum([0, *map(len, asked)])
         self._receiving, self._sending = (
-            [
-                (box[start:stop], rank)
-                for rank, (start, stop) in enumerate(pairwise(edges))
-                if stop > start
-            ]
+            [(box[start:stop], rank) for rank, (start, stop) in enumerate(pairwise(edges)) if stop > start]
             for box, edges in ((self._inbox, cuts), (self._outbox, ends))
         )
 
