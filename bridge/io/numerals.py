@@ -3,8 +3,13 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bridge.core.arrays import Floats
 from bridge.core.errors import ModelError
 
 OTHER = {".": ",", ",": "."}
@@ -19,6 +24,10 @@ TELLING = {
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?") for mark, other in OTHER.items()}
 FULLY_GROUPED = {mark: re.compile(rf"\{mark}(?=\d{{3}}(?:\{mark}\d{{3}})*\{other})") for mark, other in OTHER.items()}
 DECORATION = re.compile(r"[$€£¥]|(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))|(?<!\d)\s|\s(?!\d)")
+
+
+def split_cells(chunks: list[str]) -> Any:
+    return pc.split_pattern(pa.array(chunks, pa.large_string()), "\0").flatten()
 
 
 class NumberError(Exception):
@@ -46,7 +55,7 @@ class Notation(NamedTuple):
             return cls(shown[0], shown == ["."] and separator == ",")
         return cls("." if not shown and separator != ";" else None, False)
 
-    def read(self, chunk: str, in_percent: bool) -> list[float]:
+    def read(self, chunk: str, in_percent: bool) -> Floats:
         """All cells at once if a few replacements make them plain, and otherwise one by one."""
         text = chunk.replace("%", "") if in_percent else chunk.replace(" %", "%")
         if self.mark and OTHER[self.mark] in text:
@@ -54,8 +63,9 @@ class Notation(NamedTuple):
         if self.mark and OTHER[self.mark] not in text and "_" not in text:
             text = text.replace(",", ".").replace("%", "e-2")
             with suppress(ValueError):
-                return list(map(float, (f"{text}\0".replace("\0", "e-2\0")[:-1] if in_percent else text).split("\0")))
-        return [self._read_one(cell, position, in_percent) for position, cell in enumerate(chunk.split("\0"))]
+                cells = split_cells([f"{text}\0".replace("\0", "e-2\0")[:-1] if in_percent else text])
+                return np.asarray(np.from_dlpack(pc.utf8_trim_whitespace(cells).cast(pa.float64())))
+        return np.array([self._read_one(cell, position, in_percent) for position, cell in enumerate(chunk.split("\0"))])
 
     def _read_one(self, cell: str, position: int, in_percent: bool) -> float:
         text = DECORATION.sub("", cell).replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-").removeprefix("'")

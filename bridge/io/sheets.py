@@ -4,19 +4,24 @@ import csv
 import io
 import re
 import unicodedata
-from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice, product
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from bridge.core.arrays import Floats, Indices, first_true
 from bridge.core.errors import ModelError
-from bridge.io.numerals import Notation, NumberError
+from bridge.io.numerals import Notation, NumberError, split_cells
 
-SEPARATORS, MOST_TITLE_LINES, CHUNK = ",;\t| ", 200, 500
+Cells = dict[str, Any]  # an Arrow array of strings for each column
+
+SEPARATORS, MOST_TITLE_LINES = ",;\t| ", 200
+CHUNK, JOINED = 500, 20_000  # rows that are split, and numbers that are read, at a time
 ESCAPED = re.compile(r"'(?='*[=+\-@])")  # the apostrophe that keeps a spreadsheet from reading a formula
 
 
@@ -26,14 +31,6 @@ class Wanted(NamedTuple):
     spellings: Mapping[str, Sequence[str]]
     needed: Sequence[str]
     labelled: Sequence[str]
-
-
-class Codes(dict[Any, int]):
-    """Numbers distinct cells as they appear."""
-
-    def __missing__(self, cell: Any) -> int:
-        self[cell] = len(self)
-        return len(self) - 1
 
 
 class Sheet(NamedTuple):
@@ -73,22 +70,49 @@ def of_text(text: str, wanted: Wanted, decimal: str | None = None) -> Sheet:
         next(islice(filter(_is_filled, reader), row, None))
         return f"Line {reader.line_num + skipped}"
 
-    codes = {name: (Codes(), array("i")) for name in columns if name in wanted.labelled}
-    joined: dict[str, list[str]] = {name: [] for name in columns if name not in codes}
-    reader, count = _reader(text, separator, skipped), 0
+    cells = _plain_cells(text, separator, skipped, width, columns)
+    if cells is None:
+        cells = _any_cells(text, separator, skipped, width, columns, place)
+    if not len(cells[wanted.needed[0]]):
+        raise ModelError(f"There are no rows below the header on line {skipped}.")
+    labels = {name: _distinct(column) for name, column in cells.items() if name in wanted.labelled}
+    joined = {name: _joined(column) for name, column in cells.items() if name not in labels}
+    return _with_numbers(Sheet(labels, {}, place), joined, separator, decimal, _in_percent(header, columns))
+
+
+def _plain_cells(text: str, separator: str, skipped: int, width: int, columns: dict[str, int]) -> Cells | None:
+    """Arrow splits a full rectangle with no quotes or remarks ten times as fast, but cannot tell a stray quote."""
+    body, names = text.split("\n", skipped)[skipped:], list(map(str, range(width)))
+    if not body or '"' in body[0] or "#" in body[0] or separator == " ":
+        return None
+    options = arrow_csv.ReadOptions(column_names=names), arrow_csv.ParseOptions(delimiter=separator)
+    try:
+        table = arrow_csv.read_csv(
+            io.BytesIO(body[0].encode()),
+            *options,
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    cells = {name: table.column(index) for name, index in columns.items()}
+    shortest = pc.min(pc.binary_length(pc.utf8_trim_whitespace(cells["state"]))).as_py()
+    return cells if shortest else None
+
+
+def _any_cells(
+    text: str, separator: str, skipped: int, width: int, columns: dict[str, int], place: Callable[[int], str]
+) -> Cells:
+    reader, count, parts = _reader(text, separator, skipped), 0, {name: list[str]() for name in columns}
     try:
         while rows := list(islice(reader, CHUNK)):
             cells = list(zip(*rows, strict=True)) if set(map(len, rows)) == {width} else []
-            if not cells or not all(map(str.strip, cells[columns[wanted.needed[0]]])) or "#" in "".join(cells[0]):
+            if not cells or not all(map(str.strip, cells[columns["state"]])) or "#" in "".join(cells[0]):
                 rows = [
                     _fitted(row, width, place, count + offset) for offset, row in enumerate(filter(_is_filled, rows))
                 ]
                 cells = list(zip(*rows, strict=True))
             for name, index in columns.items() if rows else ():
-                if name in codes:
-                    codes[name][1].extend(map(codes[name][0].__getitem__, cells[index]))
-                else:
-                    joined[name].append("\0".join(cells[index]))
+                parts[name].append("\0".join(cells[index]))
             count += len(rows)
     except csv.Error as error:
         reader, start = _reader(text, separator, skipped), 0
@@ -98,10 +122,22 @@ def of_text(text: str, wanted: Wanted, decimal: str | None = None) -> Sheet:
         raise ModelError(
             f"Line {start + skipped + 1}: {error}. Look for a stray quotation mark, or a space after a closing one."
         ) from None
-    if not count:
-        raise ModelError(f"There are no rows below the header on line {skipped}.")
-    labels = {name: (list(map(tidy, seen)), np.asarray(rows)) for name, (seen, rows) in codes.items()}
-    return _with_numbers(Sheet(labels, {}, place), joined, separator, decimal, _in_percent(header, columns))
+    return {name: pa.chunked_array([split_cells(part)]) for name, part in parts.items()}
+
+
+def _distinct(column: Any) -> tuple[list[str], Any]:
+    coded = column.combine_chunks().dictionary_encode()
+    seen, is_odd = coded.dictionary.to_pylist(), pc.match_substring_regex(coded.dictionary, r"^[\s']|\s$|[^ -~]")
+    for index in pc.indices_nonzero(is_odd).to_pylist():
+        seen[index] = tidy(seen[index])
+    return seen, np.from_dlpack(coded.indices)
+
+
+def _joined(column: Any) -> list[str]:
+    cells = column.combine_chunks()
+    return pc.binary_join(
+        pa.ListArray.from_arrays([*range(0, len(cells), JOINED), len(cells)], cells), pa.scalar("\0", cells.type)
+    ).to_pylist()
 
 
 def of_frame(frame: Any, wanted: Wanted, decimal: str | None = None) -> Sheet:
@@ -135,13 +171,13 @@ def _with_numbers(
 ) -> Sheet:
     notation = Notation.of([chunk for chunks in joined.values() for chunk in chunks], separator, decimal)
     for name, chunks in joined.items():
-        numbers = array("d")
+        parts: list[Floats] = []
         for chunk in chunks:
             try:
-                numbers.extend(notation.read(chunk, name in percent))
+                parts.append(notation.read(chunk, name in percent))
             except NumberError as error:
-                sheet.fail(len(numbers) + error.args[0], f"the {name} {error.args[1]}")
-        sheet.numbers[name] = np.asarray(numbers)
+                sheet.fail(sum(map(len, parts)) + error.args[0], f"the {name} {error.args[1]}")
+        sheet.numbers[name] = np.concatenate(parts)
     return sheet
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from bridge.finite.labels import Labels, as_labels
 from bridge.finite.listings import END
 from bridge.finite.mdp import MDP
 from bridge.finite.options import goal_list
-from bridge.io.sheets import Codes, Sheet, Wanted, plain
+from bridge.io.sheets import Sheet, Wanted, plain
 
 SPELLINGS = {
     "state": ("state", "fromstate", "currentstate", "from", "source", "s"),
@@ -134,13 +135,13 @@ def _sense(sheet: Sheet, given: Any) -> str:
 
 def _numbered(sheet: Sheet, columns: tuple[str, ...], declared: Any) -> tuple[list[Any], list[Indices]]:
     """Labels in order of appearance or, if they are all plain integers, as sorted integers."""
-    numbers, found = Codes(), []
+    names = list(dict.fromkeys(chain.from_iterable(sheet.labels[name][0] for name in columns)))
+    numbers, found = dict(zip(names, count())), list[Any]()
     for name in columns:
         cells, rows = sheet.labels[name]
-        found.append(np.array(list(map(numbers.__getitem__, cells)))[rows])
-        if "" in numbers:
-            sheet.fail(int((found[-1] == numbers[""]).argmax()), f"the {name} is missing. Every row needs its own.")
-    names = list(numbers)
+        found.append(np.fromiter(map(numbers.__getitem__, cells), np.int64, len(cells))[rows])
+        if "" in numbers and (bad := first_true(found[-1] == numbers[""])) is not None:
+            sheet.fail(bad[0], f"the {name} is missing. Every row needs its own.")
     is_whole = all(isinstance(name, str) and WHOLE.fullmatch(name) for name in names)
     if declared is None and not is_whole:
         return names, found
