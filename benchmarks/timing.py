@@ -25,7 +25,9 @@ class Timing(NamedTuple):
 
 
 def measure(entrant: Entrant, problem: Any, warm_up: Any, patience: float) -> Timing | None:
-    """The best of up to five runs, or None if one solve takes longer than ``patience`` seconds."""
+    """The best of five runs (more if brief, fewer if long), or None if one solve takes longer than
+    ``patience`` seconds.
+    """
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_run, args=(entrant, problem, warm_up, sender))
@@ -57,7 +59,7 @@ def fastest(entrants: list[Entrant], problem: Any, warm_up: Any, patience: float
 def _run(entrant: Entrant, problem: Any, warm_up: Any, sender: Any) -> None:
     entrant.solve(entrant.build(entrant.convert(warm_up)))
     given, spent = entrant.convert(problem), 0.0
-    for _ in range(5):
+    for count in range(200):
         started = perf_counter()
         model = entrant.build(given)
         built = perf_counter()
@@ -67,6 +69,6 @@ def _run(entrant: Entrant, problem: Any, warm_up: Any, sender: Any) -> None:
         timing = Timing(entrant.name, built - started, perf_counter() - resumed, np.asarray(value))
         sender.send(timing)
         del model
-        if (spent := spent + timing.build + timing.solve) > 2:
+        if (spent := spent + timing.build + timing.solve) > (2 if count < 4 else 0.05):
             break
     sender.send(False)
