@@ -17,6 +17,7 @@ SCRIPTS = {
 
 
 def seconds(arguments, runs=5, **environment):
+    environment["PYTHONDONTWRITEBYTECODE"] = ""  # pip has compiled the peer's source, but not an editable install
     command = [sys.executable, *arguments]
     return min(repeat(lambda: subprocess.check_output(command, env=os.environ | environment), number=1, repeat=runs))
 

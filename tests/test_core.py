@@ -65,3 +65,18 @@ def test_heavy_libraries_are_imported_on_first_use():
     script = "import sys, bridge; bridge.solve(bridge.models.forest()); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"cvxpy", "control", "matplotlib", "gymnasium", "cupy"} & set(loaded)
+
+
+def test_a_tiny_model_needs_no_compiler_and_gets_the_same_bits():
+    script = """
+import sys, bridge
+def solved():
+    P = [[[0.7, 0.3, 0], [0.4, 0.1, 0.5]], [[0.5, 0.5, 0], [0.2, 0, 0.8]], [[0, 0.1, 0.9], [1, 0, 0]]]
+    found = bridge.solve(bridge.MDP(P, [[5, 10], [-1, 2.1], [0.3, 0]], discount=0.9))
+    return repr((found.value.tolist(), found.error_bound, found.policy))
+first = solved()
+assert "numba" not in sys.modules
+bridge.solve(bridge.models.maze(20))
+assert first == solved()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

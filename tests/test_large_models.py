@@ -117,7 +117,7 @@ def test_skipping_actions_never_changes_a_backup(name, scale):
 
 @pytest.mark.parametrize("breakage", ["stall", "nan"])
 def test_a_failing_krylov_solver_is_survived(monkeypatch, breakage):
-    def broken(rows, discount, given, solution, precondition):
+    def broken(rows, discount, given, solution, *_):
         solution[:] = np.nan
         while True:
             yield 2.0 if breakage == "stall" else np.nan

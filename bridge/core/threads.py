@@ -13,12 +13,11 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
-import numba
-
 T = TypeVar("T")
 Spans = Sequence[tuple[int, int]]
 
-THREADS: int = numba.config.NUMBA_NUM_THREADS
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREADS = max(1, int(os.environ.get("NUMBA_NUM_THREADS") or _CORES))
 LEAST_WORK = 250_000  # matrix entries that repay waking a thread
 MOST_WORK = 20_000_000  # matrix entries between two chances to notice Ctrl-C
 

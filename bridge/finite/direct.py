@@ -3,8 +3,6 @@
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
-from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import splu
 
 from bridge.core.arrays import Floats
 from bridge.core.child import in_child_process
@@ -30,6 +28,8 @@ def solve_directly(rows: Rows, discount: float, given: Floats, monitor: Monitor)
 
 def _bandwidth(rows: Rows) -> int:
     """The width of the band in a good order, which limits the fill that a factorisation needs."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
     position = np.argsort(reverse_cuthill_mckee(rows.matrix(rows.n_rows)))
     return int(abs(position[rows.columns] - position.repeat(np.diff(rows.indptr))).max())
 
@@ -45,6 +45,8 @@ def _dense_lu(rows: Rows, discount: float, given: Floats) -> Floats:
 
 
 def _sparse_lu(rows: Rows, discount: float, given: Floats) -> Floats:
+    from scipy.sparse.linalg import splu
+
     matrix = sparse.eye_array(rows.n_rows, format="csr") - discount * rows.matrix(rows.n_rows)
     try:
         return splu(matrix.T).solve(given, trans="T")

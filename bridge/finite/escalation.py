@@ -16,6 +16,7 @@ from bridge.finite.systems import Preconditioner, bicgstab, incomplete_lu, polic
 
 TINY = 40  # states, below which dense LU beats even sweeps
 SLOW_SWEEP = 0.93  # a contraction per sweep at which a preconditioner starts to pay
+STRIDE, STRIDE_ENTRIES = 6, 5000  # sweeps between two looks, in a system where a look costs more than they do
 ROUGH_STEPS = 4
 LEAST_STEPS, STEPS_PER_DIGIT = 50, 15  # what BiCGSTAB is given before the states are reordered
 COMPENSATION = 0.9
@@ -95,12 +96,13 @@ class Escalation:
         solution, span = self._krylov(rows, given, target, threshold_lu(rows, self.discount))
         return solution if span < 1 else self._sweeps(rows, given, target, most=100 * PATIENCE)[0]
 
-    def _sweeps(self, rows: Rows, given: Floats, target: float, **limits: float) -> tuple[Floats, float]:
+    def _sweeps(
+        self, rows: Rows, given: Floats, target: float, most: float = math.inf, slow: float = math.inf
+    ) -> tuple[Floats, float]:
         self.link.fill(given)
-        solution = given.copy()
-        return solution, self._run(
-            policy_sweeps(rows, self.discount, given.copy(), solution, 1, self.link), target, **limits
-        )
+        solution, stride = given.copy(), STRIDE if len(rows.data) < STRIDE_ENTRIES and self.link is ALONE else 1
+        steps = policy_sweeps(rows, self.discount, given.copy(), solution, stride, self.link)
+        return solution, self._run(steps, target, most, slow**stride)
 
     def _krylov(
         self, rows: Rows, given: Floats, target: float, precondition: Preconditioner, most: float = math.inf

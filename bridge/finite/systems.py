@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spilu
 
 from bridge.core.arrays import Floats
 from bridge.core.threads import run_spans
@@ -90,6 +89,8 @@ def incomplete_lu(rows: Rows, discount: float, compensation: float) -> Precondit
 
 def threshold_lu(rows: Rows, discount: float) -> Preconditioner:
     """A stronger and dearer incomplete LU, with up to twenty times the entries."""
+    from scipy.sparse.linalg import spilu
+
     matrix = sparse.eye_array(rows.n_rows, format="csr") - discount * rows.matrix(rows.n_rows)
     try:
         factors = spilu(matrix.T, drop_tol=1e-12, fill_factor=20, diag_pivot_thresh=0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bridge.core.arrays import ROUNDOFF, Floats, Indices, Singles
-from bridge.core.jit import AHEAD, inline, kernel, prefetch, unsigned
+from bridge.core.jit import AHEAD, exact_kernel, inline, kernel, portable_kernel, prefetch, unsigned
 
 
 def row_expectation(first: int, last: int, stride: int, columns: Indices, data: Floats, value: Floats) -> float:
@@ -24,7 +24,7 @@ def expectation(first: int, last: int, columns: Indices, data: Floats, value: Fl
     return _strided(unsigned(first), unsigned(last), unsigned(1), columns, data, value)
 
 
-@kernel
+@exact_kernel
 def sweep(
     start: int,
     stop: int,
@@ -87,7 +87,7 @@ def sweep(
     return low, high, least, most, changes
 
 
-@kernel
+@portable_kernel
 def sweep_all(
     start: int,
     stop: int,
@@ -123,7 +123,7 @@ def sweep_all(
     return low, high, least, most, changes
 
 
-@kernel
+@portable_kernel
 def back_up_in_turn(
     start: int,
     stop: int,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bridge.core.arrays import ROUNDOFF, Floats, Indices
-from bridge.core.jit import exact_kernel, kernel, unsigned
+from bridge.core.jit import exact_kernel, kernel, portable_kernel, unsigned
 
 ROW_SUM_TOLERANCE = 1e-5
 NEGLIGIBLE_NEGATIVE = -1e-15  # what 1 - a - b can round to when a + b is 1
@@ -11,7 +11,7 @@ NEGLIGIBLE_NEGATIVE = -1e-15  # what 1 - a - b can round to when a + b is 1
 CANONICAL, UNTIDY, INVALID = 0, 1, 2
 
 
-@kernel
+@portable_kernel
 def copy_rows(
     start: int,
     stop: int,
@@ -54,7 +54,7 @@ def copy_rows(
     return grade
 
 
-@kernel
+@portable_kernel
 def compress(start: int, stop: int, dense: Floats, indptr: Indices, columns: Indices, data: Floats) -> None:
     """Write the nonzero entries of dense rows."""
     for row in range(unsigned(start), unsigned(stop)):

@@ -1,10 +1,10 @@
 """Kernels that select and reorder the rows of a sparse matrix."""
 
 from bridge.core.arrays import Floats, Indices
-from bridge.core.jit import AHEAD, kernel, prefetch, unsigned
+from bridge.core.jit import AHEAD, kernel, portable_kernel, prefetch, unsigned
 
 
-@kernel
+@portable_kernel
 def count_entries(chosen: Indices, source_indptr: Indices, indptr: Indices) -> int:
     indptr[0] = total = 0
     for row in range(chosen.size):
@@ -13,7 +13,7 @@ def count_entries(chosen: Indices, source_indptr: Indices, indptr: Indices) -> i
     return total
 
 
-@kernel
+@portable_kernel
 def gather(
     start: int,
     stop: int,
@@ -86,7 +86,7 @@ def order_by_flow(indptr: Indices, columns: Indices, data: Floats, order: Indice
         number[order[position]] = position
 
 
-@kernel
+@portable_kernel
 def replace_rows(
     held: Indices,
     chosen: Indices,

@@ -9,14 +9,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import binding, ir
-from numba.core import cgutils
-from numba.extending import get_cython_function_address, intrinsic
 
 from bridge.core.arrays import Floats, Poles
-from bridge.core.jit import kernel
+from bridge.core.jit import SYMBOL_DECLARATIONS, StandIn, kernel
 
 AS_IT_IS, LOWER, SCALE_ONLY = map(ord, "NLS")
 TINY = 256  # multiplications, for which a call of BLAS costs more than a loop
@@ -24,8 +20,24 @@ TINY = 256  # multiplications, for which a call of BLAS costs more than a loop
 
 def _fortran(library: str, name: str) -> Callable[[tuple[Any, ...]], int]:
     """A routine that takes one tuple of arrays, integers and floats. It returns LAPACK's ``info``, the last of them."""
-    symbol, word = f"bridge_{name}", ir.IntType(32)
-    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    SYMBOL_DECLARATIONS.append(lambda: _declare(library, name))
+    return StandIn(lambda: _intrinsic(f"bridge_{name}"))
+
+
+def _declare(library: str, name: str) -> None:
+    from llvmlite import binding
+    from numba.extending import get_cython_function_address
+
+    binding.add_symbol(f"bridge_{name}", get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+
+
+def _intrinsic(symbol: str) -> Any:
+    import numba
+    from llvmlite import ir
+    from numba.core import cgutils
+    from numba.extending import intrinsic
+
+    word = ir.IntType(32)
 
     def routine(_: Any, kinds: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
