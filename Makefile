@@ -18,11 +18,15 @@ docs: .venv/group-docs
 	$(BIN)/mkdocs build --strict --quiet
 
 bench: .venv/group-peers
-	$(BIN)/python benchmarks/discounted.py
+	$(BIN)/python benchmarks/discounted.py usual other unlike small tiny large methods bandwidth
 	$(BIN)/python benchmarks/criteria.py
 	$(BIN)/python benchmarks/linear.py
 	$(BIN)/python benchmarks/plants.py
 	$(BIN)/python benchmarks/budgets.py
+	$(BIN)/python benchmarks/learning.py
+	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python benchmarks/calls.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

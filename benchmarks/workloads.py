@@ -117,21 +117,11 @@ def shuffled(workload, seed=0):
     return Workload(sparse.csr_array(P[rows][:, order]).sorted_indices(), reward[order], discount)
 
 
-def _moving(targets, chances, reward, discount):
-    """From (S, A, branches) next states and their chances."""
-    data, size = np.broadcast_to(chances, targets.shape).ravel(), targets.shape[0] * targets.shape[1]
-    P = sparse.csr_array(
-        (data.copy(), targets.ravel(), np.arange(0, data.size + 1, targets.shape[2])), (size, len(targets))
-    )
-    P.sum_duplicates()
-    return Workload(P, reward, discount)
-
-
 def ageing(n_states=50_000, discount=0.999):
     """Machine replacement: wear grows by 0 to 3 a step, and renewing costs a fixed sum."""
     wear = np.arange(n_states)
     targets = np.stack([np.minimum(wear[:, None] + np.arange(4), n_states - 1), np.zeros((n_states, 4), int)], axis=1)
-    return _moving(
+    return _assemble(
         targets, [0.4, 0.3, 0.2, 0.1], -np.column_stack([wear / n_states, np.full(n_states, 20.0)]), discount
     )
 
@@ -140,7 +130,7 @@ def ring(n_states=50_000, n_actions=5, discount=0.995, seed=0):
     """Deterministic short hops round a circle, so every policy is periodic."""
     rng = np.random.default_rng(seed)
     targets = (np.arange(n_states)[:, None, None] + rng.integers(-20, 21, (n_states, n_actions, 1))) % n_states
-    return _moving(targets, 1.0, rng.random((n_states, n_actions)), discount)
+    return _assemble(targets, 1.0, rng.random((n_states, n_actions)), discount)
 
 
 def clusters(n_states=40_000, size=200, discount=0.9999, seed=0):
@@ -149,7 +139,7 @@ def clusters(n_states=40_000, size=200, discount=0.9999, seed=0):
     targets = np.arange(n_states)[:, None, None] // size * size + rng.integers(size, size=(n_states, 3, 6))
     targets[..., -1] = rng.integers(n_states, size=(n_states, 3))
     reward = rng.random((n_states, 3)) + rng.random(n_states // size).repeat(size)[:, None]
-    return _moving(targets, [0.1998] * 5 + [0.001], reward, discount)
+    return _assemble(targets, [0.1998] * 5 + [0.001], reward, discount)
 
 
 def savings(n_assets=400, discount=0.96):
@@ -159,7 +149,7 @@ def savings(n_assets=400, discount=0.96):
     consumed = (1.02 * assets[:, None, None] + income[:, None] - assets).reshape(-1, n_assets)
     targets = np.broadcast_to(7 * np.arange(n_assets)[:, None] + np.arange(7), (7 * n_assets, n_assets, 7))
     reward = np.where(consumed > 0, np.log(consumed.clip(1e-9)), -1e3)
-    return _moving(targets.copy(), np.tile(moves, (n_assets, 1))[:, None, :], reward, discount)
+    return _assemble(targets, np.tile(moves, (n_assets, 1))[:, None, :], reward, discount)
 
 
 def with_discount(workload, discount):
