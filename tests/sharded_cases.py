@@ -76,6 +76,13 @@ def mistakes(folder):
     assert len(whole(caught.value.best.value)) == 60
     with pytest.raises(bridge.ModelError, match="checkpoint"):
         bridge.solve(shard, checkpoint=Path(__file__) / "below" if is_last else folder)
+    with pytest.raises(bridge.ModelError, match="checkpoint"):
+        bridge.solve(shard, checkpoint=True)
+    with pytest.raises(bridge.ModelError, match="out of step"):
+        bridge.sweep(lambda _: shard_of(workload), [1, 2])
+    assert bridge.solve(shard, tol=np.float64(1e-3) if is_last else 1e-3).error_bound <= 1e-3
+    again = shard_of(workload, "first empty")
+    assert shard.halo is None or again.halo.comm is shard.halo.comm
     if comm.size > 1:
         with pytest.raises(bridge.ModelError, match="discount is"):
             shard_of(workload, discount=0.5 + 0.1 * is_last)

@@ -3,13 +3,19 @@
 import ast
 import subprocess
 import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
 import bridge
 from bridge.core.iteration import backward_recursion, policy_iteration, value_iteration
+from bridge.core.jit import StandIn
 from bridge.core.monitor import Monitor, Settings
+from bridge.core.quiet import quietly
 
 LAYERS = [
     {"core"},
@@ -80,3 +86,20 @@ bridge.solve(bridge.models.maze(20))
 assert first == solved()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_silence_in_one_thread_leaves_the_others_their_warnings():
+    with ThreadPoolExecutor(1) as pool, warnings.catch_warnings(record=True, action="always") as caught:
+        with quietly():
+            warnings.warn("silenced", stacklevel=1)
+            pool.submit(warnings.warn, "beside").result()
+        warnings.warn("after", stacklevel=1)
+    assert [str(each.message) for each in caught] == ["beside", "after"]
+
+
+def test_an_interrupt_inside_a_kernel_stays_an_interrupt():
+    def boxing():
+        raise SystemError from KeyboardInterrupt()
+
+    with pytest.raises(KeyboardInterrupt):
+        StandIn(lambda: boxing)()

@@ -1,6 +1,7 @@
 """Families of problems, and batches."""
 
 import multiprocessing
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import nullcontext
 
@@ -77,3 +78,60 @@ def test_a_batch_of_mdps():
     P[41, 2, 1, 0] += 0.1
     with pytest.raises(bridge.ModelError, match="model 41, state 2, action 1 sum"):
         MDPBatch(P, cost=cost[0], discount=0.99)
+
+
+class Unpicklable(Exception):
+    def __init__(self, first, second):
+        super().__init__(f"{first} and {second}")
+
+
+def awkward(discount):
+    if discount == 0.6:
+        raise Unpicklable(1, 2)
+    return models.two_states(discount)
+
+
+def test_an_exception_that_cannot_travel_loses_no_other_result():
+    with EXECUTORS["processes"]() as pool:
+        found = sweep(awkward, [0.5, 0.6, 0.7, 0.8], executor=pool, run_length=2)
+    assert {index: str(error) for index, error in found.failures.items()} == {1: "Unpicklable: 1 and 2"}
+
+
+def test_an_interrupt_stops_the_threads(monkeypatch):
+    built = []
+
+    def slow(discount):
+        built.append(time.sleep(0.01))
+        return models.two_states(discount)
+
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("bridge.api.sweeps.wait", interrupted)
+    with ThreadPoolExecutor(2) as pool, pytest.raises(KeyboardInterrupt):
+        sweep(slow, [0.5] * 400, executor=pool, run_length=200)
+    assert len(built) < 100
+
+
+@pytest.mark.parametrize("executor", [2, ThreadPoolExecutor])
+def test_what_is_no_executor_is_named(executor):
+    with pytest.raises(bridge.ModelError, match="executor must be"):
+        sweep(models.two_states, [0.5], executor=executor)
+
+
+def test_a_batch_that_is_stopped_has_true_bounds():
+    batch = MDPBatch(np.ones((2, 1, 1, 1)), [[[1000.0]], [[3000.0]]], discount=0.9)
+    with pytest.raises(bridge.ConvergenceError) as stopped:
+        solve(batch, max_iter=1)
+    assert (abs(stopped.value.best.value[:, 0] - [1e4, 3e4]) <= stopped.value.best.error_bound).all()
+    with pytest.raises(bridge.ModelError, match="limit of float64"):
+        solve(MDPBatch(np.ones((1, 1, 1, 1)), [[1e307]], discount=0.99))
+
+
+def test_each_member_is_solved_to_its_own_scale():
+    P = np.broadcast_to(np.eye(2)[::-1, None], (3, 2, 2, 2))
+    reward = np.array([[[1, 0.5], [1, 0]], [[1, 0], [-1, -2]], [[1e-9, -1e300], [2e-9, np.finfo(float).min]]])
+    found = solve(MDPBatch(P, reward, discount=0.999))
+    exact = (reward[..., 0] + 0.999 * reward[:, ::-1, 0]) / (1 - 0.999**2)
+    np.testing.assert_allclose(found.value, exact, rtol=1e-9)
+    assert (found.error_bound <= 2e-9 * abs(exact).max(axis=1)).all()

@@ -1,18 +1,25 @@
 """`sweep`: a family of problems, each started from the solution before it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+import pickle
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import takewhile
+from threading import Event
 from typing import Any
 
 from bridge.api.calls import solve
 from bridge.api.routes import SOLVERS
 from bridge.core.arrays import as_count
 from bridge.core.errors import BridgeError, ModelError
+from bridge.finite.sharded.problem import ShardedMDP
 from bridge.linear.lq import LQ
 
 RUNS_PER_CORE = 4
+
+Found = Generator[tuple[int, Any], None, None]  # each parameter's index, with its result
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +50,7 @@ def sweep(
     build: Callable[[Any], Any],
     parameters: Iterable[Any],
     *,
-    executor: Executor | None = None,
+    executor: Any = None,
     run_length: int | None = None,
     progress: bool | None = None,
     **options: Any,
@@ -63,37 +70,34 @@ def sweep(
 
     if not callable(build) or not isinstance(parameters, Iterable):
         raise ModelError("sweep takes a function from a parameter to a problem, and a list of parameters.")
-    listed = list(parameters)
+    executor = executor.get_executor() if hasattr(executor, "get_executor") else executor
+    if executor is not None and not isinstance(executor, Executor):
+        raise ModelError(f"executor must be like ThreadPoolExecutor(), or a Dask client, but is {executor!r}.")
+    listed, results = list(parameters), dict[int, Any]()
     usual = len(listed) if executor is None else len(listed) // (RUNS_PER_CORE * (os.cpu_count() or 1))
     length = max(usual, 1) if run_length is None else as_count(run_length, "run_length", least=1)
-    runs, results = (
-        [range(first, min(first + length, len(listed))) for first in range(0, len(listed), length)],
-        dict[int, Any](),
+    runs = [range(len(listed))[first : first + length] for first in range(0, len(listed), length)]
+    found = (
+        _in_turn(build, listed, runs, options) if executor is None else _shared(executor, build, listed, runs, options)
     )
-    if executor is None:
-        found: Iterator[Any] = (
-            pair
-            for run in runs
-            for pair in zip(run, _solved(build, listed[run.start : run.stop], options), strict=True)
-        )
-    else:
-        found = _shared(
-            executor.get_executor() if hasattr(executor, "get_executor") else executor, build, listed, runs, options
-        )
-    results.update(
-        tqdm(found, total=len(listed), delay=0 if progress else 1, disable=None if progress is None else not progress)
-    )
+    with closing(found):
+        disable = None if progress is None else not progress
+        results.update(tqdm(found, total=len(listed), delay=0 if progress else 1, disable=disable))
     return Sweep(listed, [results[index] for index in range(len(listed))])
 
 
-def _shared(
-    executor: Executor, build: Any, listed: list[Any], runs: list[range], options: dict[str, Any]
-) -> Iterator[tuple[int, Any]]:
+def _in_turn(build: Any, listed: list[Any], runs: list[range], options: dict[str, Any]) -> Found:
+    for run in runs:
+        yield from zip(run, _solved(build, listed[run.start : run.stop], options), strict=True)
+
+
+def _shared(executor: Executor, build: Any, listed: list[Any], runs: list[range], options: dict[str, Any]) -> Found:
     """A run that is lost as a whole, with its worker or on the way back, is tried again one problem at a time."""
+    stop = Event() if isinstance(executor, ThreadPoolExecutor) else None  # Ctrl-C reaches processes, but not threads
 
     def submit(run: range) -> Future[Any]:
         try:
-            return executor.submit(_solved_together, build, listed[run.start : run.stop], options)
+            return executor.submit(_solved_together, build, listed[run.start : run.stop], options, stop)
         except RuntimeError as error:  # the pool is broken
             failed: Future[Any] = Future()
             failed.set_exception(error)
@@ -109,23 +113,37 @@ def _shared(
                 else:
                     waiting |= {submit(single): single for single in (range(index, index + 1) for index in run)}
     finally:
+        if stop is not None:
+            stop.set()
         for future in waiting:
             future.cancel()
 
 
-def _solved_together(build: Any, parameters: list[Any], options: dict[str, Any]) -> list[Any]:
-    return list(_solved(build, parameters, options))
+def _solved_together(build: Any, parameters: list[Any], options: dict[str, Any], stop: Event | None) -> list[Any]:
+    results = _solved(build, parameters, options)
+    return list(map(_portable, results) if stop is None else takewhile(lambda _: not stop.is_set(), results))
+
+
+def _portable(result: Any) -> Any:
+    """An exception that cannot be unpickled would break the whole pool."""
+    try:
+        return pickle.loads(pickle.dumps(result)) if isinstance(result, Exception) else result
+    except Exception:
+        return BridgeError(f"{type(result).__name__}: {result}")
 
 
 def _solved(build: Any, parameters: list[Any], options: dict[str, Any]) -> Iterator[Any]:
-    last = None
+    last = problem = None
     for parameter in parameters:
         try:
-            last = _from(last, build(parameter), {"progress": False} | options)
+            if not isinstance(problem := build(parameter), ShardedMDP):
+                yield (last := _from(last, problem, {"progress": False} | options))
         except Exception as error:
             yield error
-        else:
-            yield last
+        if isinstance(problem, ShardedMDP):
+            raise ModelError(
+                "sweep goes on after a failure, which would put a ShardedMDP's ranks out of step. Use a loop."
+            )
 
 
 def _from(last: Any, problem: Any, options: dict[str, Any]) -> Any:

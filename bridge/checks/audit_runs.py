@@ -1,7 +1,6 @@
 """Auditing a controller on a plant, by runs that share their starts and their noise with a reference."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -20,6 +19,7 @@ from bridge.continuous.mpc.nonlinear import MOST_VARIABLES
 from bridge.continuous.problem import ControlProblem
 from bridge.core.arrays import Floats, largest_finite
 from bridge.core.errors import ConvergenceError, ModelError, NoSolutionError
+from bridge.core.quiet import quietly
 from bridge.core.rollout import USUAL_STEPS
 from bridge.linear.reading import whole_steps
 from bridge.linear.sampling import sample
@@ -317,7 +317,7 @@ class Pairing:
         steps = len(runs.costs) if self.reference.is_cheap else min(len(runs.costs), USUAL_STEPS)
         if not len(chosen):
             return np.zeros(0)
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"), quietly():
             values = (
                 np.array([self.reference.value(runs.states[t][:, chosen], t) for t in range(steps + 1)])
                 * runs.weights[: steps + 1, None]

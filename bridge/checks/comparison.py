@@ -1,6 +1,5 @@
 """Running routes, and gathering their comparisons."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from time import perf_counter
@@ -12,6 +11,7 @@ from bridge.api.calls import solve
 from bridge.checks.pages import Drawing
 from bridge.checks.report import AGREE, DISAGREE, FAILED, SKIPPED, Report, Row
 from bridge.core.errors import BridgeError, ConvergenceError, LimitError
+from bridge.core.quiet import quietly
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class Checks:
     def compare(self, name: str, against: str, route: Callable[[], Gap]) -> None:
         """Of several gaps, the row has the one that is largest beside its tolerance."""
         started = perf_counter()
-        with warnings.catch_warnings(action="ignore"):  # the reference has given any that matter
+        with quietly():  # the reference has given any that matter
             found = self._attempt(name, route, (BridgeError, np.linalg.LinAlgError))
         if found is not None:
             gaps, tolerances = (np.ravel(part) for part in np.broadcast_arrays(*found[:2]))

@@ -1,6 +1,5 @@
 """Expected quadratic budgets on a linear-quadratic problem."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from bridge.core.errors import ModelError
 from bridge.core.frozen import Frozen
 from bridge.core.history import History
 from bridge.core.monitor import Monitor, Settings
+from bridge.core.quiet import quietly
 from bridge.linear.controllers import LinearController
 from bridge.linear.horizon import evaluate_steps, solve_steps
 from bridge.linear.lq import LQ
@@ -130,7 +130,7 @@ def solve_quadratic(problem: ConstrainedLQ, monitor: Monitor) -> BudgetedGain:
         sizes[:] = sizes if weights[1:].any() else np.where(totals, abs(totals), 1)
         return Column(solution, totals, abs(totals)), float(weights @ totals)
 
-    with naming_budgets(sides), warnings.catch_warnings(action="ignore"):
+    with naming_budgets(sides), quietly():
         # At a limit of 0 the price is infinite. So the search is for a limit just above, and Newton's method goes on.
         limits = np.where(sides.limits < 0, sides.limits, _scales(problem))
         prices = _levelled(problem, generate_columns(pricer, limits, RELATIVE_TOLERANCE, monitor).prices)
@@ -165,7 +165,7 @@ def solve_moments(problem: ConstrainedLQ, monitor: Monitor) -> BudgetedGain:
     costs = [cp.trace(part.stage.cost @ moments) for part in problem.parts]
     limits = [costs[index + 1] <= limit / size for index, limit in zip(sides.budgets, sides.limits, strict=True)]
     program = cp.Problem(cp.Minimize(costs[0]), [change + supply / size == 0, *limits])
-    with warnings.catch_warnings(action="ignore"), suppress(cp.SolverError):
+    with quietly(), suppress(cp.SolverError):
         program.solve(cp.CLARABEL)
     if moments.value is None:
         solve_quadratic(problem, monitor.aside())  # says what is infeasible
@@ -194,7 +194,7 @@ def _totals(problem: ConstrainedLQ, controller: LinearController) -> Floats:
 
 def _scales(problem: ConstrainedLQ) -> Floats:
     """Each limit or, where that is next to nothing, a small share of what the optimum with no budgets uses."""
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         free = problem.sides.matrix @ _totals(problem, _at_prices(problem, 0 * problem.sides.limits).controller)
     return np.maximum(abs(problem.sides.limits), 1e-6 * abs(free[1:])).clip(1e-300)
 
@@ -206,7 +206,7 @@ def _levelled(problem: ConstrainedLQ, prices: Floats) -> Floats:
     sides, scales = problem.sides, _scales(problem)
 
     def excess(given: Floats) -> Floats:
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             totals = sides.matrix @ _totals(problem, _at_prices(problem, given).controller)
         return (totals[1:] - sides.limits) / scales
 

@@ -1,7 +1,6 @@
 """Many runs of a plant at once, with common noise."""
 
 import math
-import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from bridge.continuous.mpc.controller import MPC
 from bridge.continuous.worlds import DIVERGED, LinearWorld
 from bridge.core.arrays import Flags, Floats
 from bridge.core.errors import ConvergenceError, EdgeWarning, NoSolutionError
+from bridge.core.quiet import quietly
 from bridge.core.rollout import Agent, roll_out, with_time
 from bridge.linear.controllers import LinearController
 from bridge.linear.estimation import LQGController
@@ -97,7 +97,7 @@ class BatchWorld:
 def run_batch(model: Model, agent: BatchAgent, starts: Floats, steps: int, step: float, seed: int) -> Runs:
     """``starts`` has a column for each run."""
     world = BatchWorld(model, step, starts.shape[1], seed)
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=EdgeWarning):
+    with np.errstate(all="ignore"), quietly(EdgeWarning):
         run = roll_out(world, lambda x, index: agent(x[:, world.going], index, world.going), starts, steps)
     count, shape = len(run.costs), starts.shape[1:]
     inputs, costs, active = (

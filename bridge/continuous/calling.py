@@ -1,7 +1,6 @@
 """Calling a user's function on many points, however it was written. Its meaning is what it does on one point."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from bridge.continuous.lanes import run_in_lanes
 from bridge.core.arrays import Floats, as_floats
 from bridge.core.errors import BridgeError, ModelError
+from bridge.core.quiet import quietly
 
 SAMPLES = 7
 FEWEST_CHECKED, RECHECKED = 16, 2000  # points in a batch
@@ -71,7 +71,7 @@ class Batched:
 
     def _tried(self, way: Callable[..., Floats], points: tuple[Floats, ...]) -> Floats | None:
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with quietly():
                 result = way(*points)
         except Exception:
             return None

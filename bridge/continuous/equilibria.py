@@ -1,6 +1,5 @@
 """Steady states of a plant, and the linear-quadratic problem about one."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from bridge.continuous.model import Model
 from bridge.continuous.problem import ControlProblem, as_plant
 from bridge.core.arrays import Floats, as_floats
 from bridge.core.errors import ModelError
+from bridge.core.quiet import quietly
 from bridge.linear.lq import LQ
 from bridge.linear.reading import read_vector
 from bridge.linear.stage import Stage
@@ -87,7 +87,7 @@ def cheapest_equilibrium(model: Model, start: Floats, sizes: Floats, box: Box) -
     def local(shares: Floats) -> Expansion:
         return expand(lambda points: _steadiness(model, points), (shares * sizes)[None], 1e-5 * sizes)
 
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+    with np.errstate(all="ignore"), quietly():
         first = local(start / sizes)
         if not first.value.any():
             return start, 0.0

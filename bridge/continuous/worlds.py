@@ -1,7 +1,6 @@
 """Plants as worlds for the core's rollout. In continuous time the input is held over each step."""
 
 import math
-import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from bridge.continuous.model import Model
 from bridge.core.arrays import Floats
 from bridge.core.errors import ConvergenceError
+from bridge.core.quiet import quietly
 from bridge.linear.lq import LQ
 from bridge.linear.reading import read_vector, whole_steps
 from bridge.linear.sampling import sample
@@ -118,7 +118,7 @@ def integrate(
     sizes, size = np.maximum(sizes, 1e-6 * sizes.max() or 1.0), float(abs(start).max())
     for accuracy in (ACCURACY, 1e4 * ACCURACY):
         solver = LSODA(rates, 0.0, start, span, rtol=accuracy, atol=accuracy * sizes / 100)
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             for _ in range(MOST_SUBSTEPS):
                 if solver.status != "running" or not abs(solver.y).max() < DIVERGED**0.25 * (1 + size):
                     break

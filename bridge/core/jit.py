@@ -37,7 +37,13 @@ class StandIn:
         return self._make()
 
     def __call__(self, *arguments: Any) -> Any:
-        return (self._plain or self.real)(*arguments)
+        try:
+            return (self._plain or self.real)(*arguments)
+        except SystemError as error:  # what numba makes of a Ctrl-C that it meets while handing back arrays
+            cause: BaseException | None = error
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            raise (cause if isinstance(cause, KeyboardInterrupt) else error) from None
 
 
 class _Inlined(StandIn):

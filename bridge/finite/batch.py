@@ -1,19 +1,25 @@
 """`MDPBatch`: many small models, solved as the one table in which they lie side by side."""
 
 from dataclasses import dataclass
+from operator import mul
 from typing import Any
 
 import numpy as np
 
 from bridge.core.arrays import Floats, Indices, as_floats, as_number
-from bridge.core.errors import ModelError
+from bridge.core.errors import ConvergenceError, ModelError
 from bridge.core.frozen import Frozen
 from bridge.core.monitor import Monitor
 from bridge.finite import layouts
+from bridge.finite.bellman import DEFAULT_RELATIVE_TOLERANCE
 from bridge.finite.discounted import by_policy_iteration
 from bridge.finite.labels import Labels
 from bridge.finite.mdp import MDP
+from bridge.finite.results import Solution
 from bridge.finite.solvers import solve_discounted
+from bridge.finite.sweeper import require_representable
+
+NEVER_PAID = 1e100  # times a model's scale: a larger penalty changes nothing
 
 
 class Members(Labels):
@@ -78,11 +84,40 @@ class MDPBatchSolution:
 
 
 def solve_mdp_batch(batch: MDPBatch, monitor: Monitor) -> MDPBatchSolution:
-    """By default each model is scaled by a power of two, so that its tolerance is relative to its own payoffs."""
-    table, sizes = batch.whole.table, np.ones(len(batch))
+    """By default each model is scaled by its payoffs and, if that leaves its bound too large, by its values."""
+    table = batch.whole.table
+    if monitor.settings.tol is not None:
+        return _in_units(batch, np.ones(len(batch)), monitor)
+    found = _in_units(batch, _units(table.best_of(table.reward)[0].reshape(batch.shape)), monitor)
+    largest = abs(found.value).max(axis=1)
+    if ((found.error_bound <= DEFAULT_RELATIVE_TOLERANCE * largest) | (largest == 0)).all():
+        return found
+    return _in_units(batch, _units(abs(found.value) + found.error_bound[:, None]), monitor, found.value)
+
+
+def _units(numbers: Floats) -> Floats:
+    """For each model, a power of two, by which dividing is exact."""
+    require_representable(float(abs(numbers).max()))
+    return np.ldexp(1.0, np.frexp(abs(numbers).max(axis=1))[1])
+
+
+def _in_units(batch: MDPBatch, units: Floats, monitor: Monitor, start: Floats | None = None) -> MDPBatchSolution:
+    def restored(found: Solution) -> MDPBatchSolution:
+        value, policy = found.value.reshape(batch.shape), found.policy.reshape(batch.shape)
+        require_representable(max(map(mul, abs(value).max(axis=1).tolist(), units.tolist())))
+        bounds = (np.nextafter(bound * units, np.inf) for bound in (found.error_bound, found.policy_loss_bound))
+        return MDPBatchSolution(value * units[:, None], policy, *bounds)
+
+    table = batch.whole.table
+    with np.errstate(over="ignore"):
+        reward = table.reward / units.repeat(np.diff(table.first_pair[:: batch.shape[1]]))
     if monitor.settings.tol is None:
-        sizes = np.ldexp(1.0, np.frexp(abs(table.best_of(table.reward)[0]).reshape(batch.shape).max(axis=1))[1])
-    scaled = batch.whole.with_payoffs(table.reward / sizes.repeat(np.diff(table.first_pair[:: batch.shape[1]])))
-    found = solve_discounted(by_policy_iteration, scaled, monitor)
-    value, policy = found.value.reshape(batch.shape) * sizes[:, None], found.policy.reshape(batch.shape)
-    return MDPBatchSolution(value, policy, found.error_bound * sizes, found.policy_loss_bound * sizes)
+        reward = reward.clip(-NEVER_PAID)
+    guess = None if start is None else (start / units[:, None]).ravel()
+    try:
+        return restored(
+            solve_discounted(by_policy_iteration, batch.whole.with_payoffs(reward), monitor, warm_start=guess)
+        )
+    except ConvergenceError as error:
+        error.best = error.best and restored(error.best)
+        raise

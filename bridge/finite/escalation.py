@@ -44,7 +44,8 @@ class Escalation:
         self.link = link
         self.selection, self.discount, self.monitor, self.highest = selection, discount, monitor, highest
         self.level = Level.SWEEPS
-        self.compensations: tuple[float, ...] = COMPENSATION, 0.0  # tried in turn
+        # Tried in turn. Compensation keeps row sums, which say nothing of a transpose.
+        self.compensations = (0.0,) if selection.is_transposed else (COMPENSATION, 0.0)
         self.deepest_cut = DEEPEST_CUT
 
     def solve(self, chosen: Indices, given: Floats, span: float, target: float, *, rough: bool = False) -> Floats:
@@ -72,10 +73,11 @@ class Escalation:
             self.level = Level.DIRECT if self.highest == Level.DIRECT and suits_dense_lu(rows) else Level.INCOMPLETE_LU
         if self.level == Level.DIRECT:
             return solve_directly(rows, self.discount, given, self.monitor)
-        most = ROUGH_STEPS if rough else max(LEAST_STEPS, -STEPS_PER_DIGIT * math.log10(target))
-        solution, span = self._krylov(rows, given, target, incomplete_lu(rows, self.discount, 0.0), most)
-        if span <= target or rough or self.monitor.out_of_time():
-            return solution
+        if not self.selection.is_transposed:  # which is solved once and deeply, so reordering always pays
+            most = ROUGH_STEPS if rough else max(LEAST_STEPS, -STEPS_PER_DIGIT * math.log10(target))
+            solution, span = self._krylov(rows, given, target, incomplete_lu(rows, self.discount, 0.0), most)
+            if span <= target or rough or self.monitor.out_of_time():
+                return solution
         self.level = Level.ALONG_FLOW
         return None
 

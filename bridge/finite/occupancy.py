@@ -16,7 +16,7 @@ from bridge.finite.options import read_distribution
 from bridge.finite.policies import Policy, follow, read_policy, read_schedule
 from bridge.finite.queries import require_mdp
 from bridge.finite.rows import Rows
-from bridge.finite.selection import Selection
+from bridge.finite.selection import Inflow
 from bridge.finite.table import Table
 from bridge.finite.undiscounted.visits import visits_and_limit
 
@@ -80,9 +80,8 @@ def discounted_visits(
     rows: Rows, discount: float, start: Floats, monitor: Monitor, guess: Floats | None = None
 ) -> Floats:
     """Solve x = start + discount P'x. The residual's absolute sum bounds the error as a share of the total."""
-    size = rows.n_rows
-    inflow = rows.matrix(size).T.tocsr()
-    solver, everyone = Escalation(Selection(Rows.of(inflow)), discount, monitor), np.arange(size, dtype=np.uint32)
+    solver, everyone = Escalation(Inflow(rows), discount, monitor), np.arange(rows.n_rows, dtype=np.uint32)
+    inflow = solver.selection.source.matrix(rows.n_rows)
     terms = np.diff(inflow.indptr) + np.diff(rows.indptr).max() + 8
     visits = start / (1 - discount) if guess is None else guess
     for _ in range(MOST_ROUNDS):

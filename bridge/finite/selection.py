@@ -11,6 +11,8 @@ class Selection:
     The copy is patched, since the policy soon changes in few states.
     """
 
+    is_transposed = False
+
     def __init__(self, source: Rows) -> None:
         self.source = source
         self.rows: Rows | None = None
@@ -27,3 +29,20 @@ class Selection:
         self.rows, order = self.source.select_along_flow(chosen, self.of(chosen))
         self.chosen = None
         return self.rows, order
+
+
+class Inflow(Selection):
+    """The transpose of a whole chain, which shows what flows into each state. The chain's own order suits it best."""
+
+    is_transposed = True
+
+    def __init__(self, chain: Rows) -> None:
+        super().__init__(Rows.of(chain.matrix(chain.n_rows).T.tocsr()))
+        self.chain = chain
+
+    def of(self, chosen: Indices) -> Rows:
+        return self.source
+
+    def along_flow(self, chosen: Indices) -> tuple[Rows, Indices]:
+        rows, order = self.chain.select_along_flow(chosen, self.chain.select(chosen))
+        return Rows.of(rows.matrix(rows.n_rows).T.tocsr()), order

@@ -12,6 +12,7 @@ from bridge.continuous.mpc.controller import MPC
 from bridge.continuous.paths.solver import PathController
 from bridge.core.arrays import Floats
 from bridge.core.errors import ModelError, NoSolutionError
+from bridge.core.quiet import quietly
 from bridge.core.rollout import unwrapped
 from bridge.linear.controllers import LinearController
 from bridge.linear.estimation import LQGController
@@ -67,7 +68,7 @@ def to_control(controller: Any, *, inputs: Names = None, outputs: Names = None, 
     def output(t: float, _: Floats, y: Floats, __: object) -> Floats:
         if y.any():
             return controller(to_state @ y, min(time_of(t), last))
-        with suppress(NoSolutionError), warnings.catch_warnings(action="ignore"):  # zeros may be a mere placeholder
+        with suppress(NoSolutionError), quietly():  # zeros may be a mere placeholder
             return controller(to_state @ y, min(time_of(t), last))
         return np.zeros(m)
 

@@ -1,6 +1,5 @@
 """Learning the gain of a linear-quadratic problem."""
 
-import warnings
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ from scipy import linalg
 
 from bridge.core.arrays import Floats
 from bridge.core.errors import ConvergenceError, ModelError
+from bridge.core.quiet import quietly
 from bridge.learning.results import Learned, Progress
 from bridge.linear.lq import LQ
 from bridge.linear.reading import read_matrix
@@ -127,7 +127,7 @@ def _slope(lq: LQ, K: Floats, cost: Floats, discount: float) -> tuple[Floats, Fl
     """The gain's cost matrix and gradient, the Q function's curvature in the input, and the states' second moments."""
     n, law = lq.n_states, np.vstack([np.eye(lq.n_states), -K])
     loop = discount**0.5 * lq.stage.dynamics @ law
-    with warnings.catch_warnings(action="ignore", category=linalg.LinAlgWarning):
+    with quietly(linalg.LinAlgWarning):
         P, moments = (
             linalg.solve_discrete_lyapunov(loop.T, law.T @ cost @ law),
             linalg.solve_discrete_lyapunov(loop, np.eye(n)),

@@ -12,6 +12,7 @@ from bridge.core.arrays import Floats, as_floats
 from bridge.core.errors import BridgeError, ModelError
 from bridge.core.frozen import Frozen
 from bridge.core.monitor import Monitor
+from bridge.core.quiet import quietly
 from bridge.core.threads import even_spans, run_spans
 from bridge.linear import reading as read
 from bridge.linear.kernels.batch import solve_each
@@ -108,7 +109,7 @@ def solve_lq_batch(batch: LQBatch, monitor: Monitor) -> LQBatchSolution:
     for index in np.flatnonzero(~(found[2] < np.inf)).tolist():
         monitor.enforce_time_limit()
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with quietly():
                 own = solve_riccati(by_doubling, batch[index], monitor.aside(tol=monitor.settings.tol))
             found[0][index], found[1][index], found[2][index] = own.P, own.K, own.error_estimate
         except BridgeError as error:

@@ -1,6 +1,5 @@
 """The methods for the algebraic Riccati equation. Each returns its last backup, in balanced units."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
@@ -13,6 +12,7 @@ from bridge.core.child import in_child_process
 from bridge.core.errors import ModelError
 from bridge.core.iteration import policy_iteration, value_iteration
 from bridge.core.monitor import Monitor
+from bridge.core.quiet import quietly
 from bridge.linear.equation import Equation
 from bridge.linear.modes import require_boundary_seen, require_stabilisable
 from bridge.linear.riccati import (
@@ -66,7 +66,7 @@ def by_schur(equation: Equation, _: None, monitor: Monitor, refine: bool = True)
     """SciPy's ordered QZ decomposition, on the balanced problem."""
     A, B, Q, R, N = equation.stage if equation.continuous else equation.in_steps()
     try:
-        with warnings.catch_warnings(action="ignore"):  # the answer is judged by its residual
+        with quietly():  # the answer is judged by its residual
             if equation.continuous:
                 equation.stage.without_inputs(continuous=True)
                 P = linalg.solve_continuous_are(A - equation.discount / 2 * np.eye(len(A)), B, Q, R, s=N)
@@ -100,7 +100,7 @@ def _run_program(stage: Stage, continuous: bool, discount: float) -> tuple[str, 
     P, state = cp.Variable(stage.A.shape, symmetric=True), np.eye(*stage.dynamics.shape)
     advantage = stage.q_matrix(P, continuous, discount) - (0 if continuous else state.T @ P @ state)
     problem = cp.Problem(cp.Maximize(cp.trace(P)), [advantage >> 0])
-    with warnings.catch_warnings(action="ignore"), suppress(cp.SolverError):
+    with quietly(), suppress(cp.SolverError):
         problem.solve(cp.CLARABEL)
     return problem.status or "solver_error", None if P.value is None else np.ascontiguousarray(P.value)
 

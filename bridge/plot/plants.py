@@ -1,6 +1,5 @@
 """Figures of plants."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from bridge.continuous.bounds import read_box
 from bridge.core.errors import NoSolutionError
+from bridge.core.quiet import quietly
 from bridge.plot import maps
 from bridge.plot.style import COLOURS, GREY, SHADES, axes, colour_bar, legend, literal, pen, require
 
@@ -22,7 +22,7 @@ def contours(solution: Any, plane: tuple[int, int] = (0, 1), at: Any = None, t: 
     require(solution, "grid", "a solution on a grid")
     names, is_line = _names(solution.plant, "states", solution.model.n), solution.model.n == 1
     first, second, x = _slice(solution.grid, (0, 0) if is_line else plane, at, FINE)
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         value, spoiled = (
             np.ma.masked_invalid(solution.value_at(x, t).reshape(FINE, FINE)),
             solution.is_spoiled(x, t).reshape(FINE, FINE),
@@ -48,7 +48,7 @@ def phase_portrait(solution: Any, plane: tuple[int, int] = (0, 1), at: Any = Non
     if solution.model.n == 1:
         return ax
     flow = np.full(x.shape, np.nan)
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         for row, state in zip(flow, x, strict=True):
             try:
                 row[:] = solution.model.motion.at(state, solution.controller(state, t)) - state * bool(

@@ -44,4 +44,5 @@ def legend(ax: Any) -> Any:
 def colour_bar(ax: Any, picture: Any, label: str) -> None:
     from matplotlib.ticker import MaxNLocator
 
-    ax.figure.colorbar(picture, ax=ax, label=literal(label), ticks=MaxNLocator(6), format="%.4g")
+    bar = ax.figure.colorbar(picture, ax=ax, label=literal(label), format="%.4g")
+    bar.set_ticks([tick for tick in MaxNLocator(6).tick_values(bar.vmin, bar.vmax) if bar.vmin <= tick <= bar.vmax])

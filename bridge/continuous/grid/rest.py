@@ -4,7 +4,6 @@ No grid policy can stay at an equilibrium between nodes, so every total would be
 near each free equilibrium, at the Riccati value there.
 """
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from bridge.continuous.grid.kernels import SNAP
 from bridge.continuous.model import Model
 from bridge.core.arrays import Floats
 from bridge.core.errors import BridgeError, ModelError, NoSolutionError
+from bridge.core.quiet import quietly
 from bridge.linear.modes import UnseenModeError
 from bridge.linear.results import LQSolution
 from bridge.linear.solvers import solve_by_default
@@ -121,7 +121,7 @@ def find_discounted_rests(model: Model, grid: Grid, coarse: Grid, inputs: Box) -
             is_node and not model.cost.at(origin[:, 0], np.zeros(model.m))
         ):
             return []
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             rests = find_rests(model, coarse, lattice, True)
     except BridgeError:
         return []

@@ -22,6 +22,7 @@ from bridge.continuous.paths.solver import first_path
 from bridge.core.arrays import Floats
 from bridge.core.errors import ConvergenceError, EdgeWarning, ModelError, NoSolutionError
 from bridge.core.monitor import Monitor, Settings
+from bridge.core.quiet import quietly
 
 MOST_VARIABLES, MOST_ITERATIONS, MOST_HALVINGS = 1000, 60, 12
 NEWTON_STEP, OTHER_STEP = 3e-4, 1e-6  # of a variable's size: the last step, with and without the exact Hessian
@@ -86,7 +87,7 @@ class NonlinearPlanner:
     def _first_blocks(self, x: Floats, previous: Floats | None) -> Floats:
         shooting = self._shootings[1]
         if self.guess is not None:
-            with suppress(NoSolutionError), warnings.catch_warnings(action="ignore", category=EdgeWarning):
+            with suppress(NoSolutionError), quietly(EdgeWarning):
                 return self._blocks(*first_path(shooting, x, self.guess, self.rest)[1][:2], previous)
         return self._blocks(x, self.rest if previous is None else previous.clip(*self.model.inputs), previous)
 

@@ -35,7 +35,7 @@ def read_checkpoint(folder: PathLike, states: range, total: int, value: Floats) 
                 value[first - states.start : last - states.start] = stored[first - start : last - start]
         if not np.isfinite(value).all():
             raise ValueError("a value is not finite")
-    except (OSError, ValueError, EOFError) as error:
+    except (OSError, TypeError, ValueError, EOFError) as error:
         raise ModelError(
             f"The checkpoint in {folder} cannot be used: {error}. Choose another folder, or empty it."
         ) from None

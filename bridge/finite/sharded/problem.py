@@ -13,7 +13,7 @@ from bridge.finite import layouts
 from bridge.finite.draft import assemble
 from bridge.finite.labels import Labels
 from bridge.finite.options import read_allowed
-from bridge.finite.sharded.ranks import Halo, agreed, together
+from bridge.finite.sharded.ranks import Halo, agreed, among_the_working, together
 from bridge.finite.table import Table
 
 
@@ -57,6 +57,8 @@ class ShardedMDP(Frozen):
         comm: Any = None,
     ) -> None:
         comm = _world() if comm is None else comm
+        if not hasattr(comm, "allgather"):
+            raise ModelError(f"comm must be an mpi4py communicator, but is {comm!r}.")
         with together(comm):
             sense, payoff = layouts.one_payoff(reward, cost)
             P, payoff = layouts.numbers(P, "P"), layouts.numbers(payoff, sense)
@@ -82,14 +84,10 @@ class ShardedMDP(Frozen):
         with together(comm):
             if states:
                 table, keys, ghosts = _local_table(P, payoff, sense, allowed, states, count)
-        working = comm.Split(int(not states))
+        working = among_the_working(comm, tuple(map(bool, rows)))
         halo = None if ghosts is None else Halo(working, first, len(states), ghosts)
         self._set(comm=comm, discount=discount, sense=sense, n_states=total, n_actions=count, states=states)
-        self._set(table=table, halo=halo, keys=keys, neighbours=_ranks_on_this_host(comm), _working=working)
-
-    def __del__(self) -> None:
-        if (working := vars(self).get("_working")) is not None:
-            working.free()  # MPI has room for only about two thousand
+        self._set(table=table, halo=halo, keys=keys, neighbours=_ranks_on_this_host(comm))
 
     def __repr__(self) -> str:
         return (

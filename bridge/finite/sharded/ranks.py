@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -34,13 +35,36 @@ def together(comm: Any) -> Iterator[None]:
 
 
 def agreed(comm: Any, **settings: Any) -> None:
-    first, *others = comm.allgather({name: repr(given) for name, given in settings.items()})
+    plain = {name: given.item() if isinstance(given, np.generic) else given for name, given in settings.items()}
+    first, *others = comm.allgather({name: repr(given) for name, given in plain.items()})
     for rank, other in enumerate(others, 1):
         if differing := [name for name in first | other if first.get(name) != other.get(name)]:
             name = differing[0]
             raise ModelError(
                 f"{name} is {first.get(name)} on rank 0, but {other.get(name)} on rank {rank}. They must agree."
             )
+
+
+def among_the_working(comm: Any, has_states: tuple[bool, ...]) -> Any:
+    """A private communicator of the ranks with states. It is kept with ``comm``, since MPI has room for few, and
+    freeing one from the garbage collector can deadlock.
+    """
+    if (known := comm.Get_attr(_key())) is None:
+        comm.Set_attr(_key(), known := {})
+    if has_states not in known:
+        known[has_states] = comm.Split(int(not has_states[comm.rank]))
+    return known[has_states]
+
+
+@cache
+def _key() -> int:
+    from mpi4py import MPI
+
+    def release(_: Any, __: int, known: dict[Any, Any]) -> None:
+        for each in known.values():
+            each.free()
+
+    return MPI.Comm.Create_keyval(delete_fn=release)
 
 
 class Halo(Link):

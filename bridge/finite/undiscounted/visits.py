@@ -8,7 +8,7 @@ from bridge.core.monitor import Monitor
 from bridge.finite.escalation import Escalation
 from bridge.finite.graph import Graph
 from bridge.finite.rows import Rows
-from bridge.finite.selection import Selection
+from bridge.finite.selection import Inflow
 from bridge.finite.table import Table
 from bridge.finite.undiscounted.iteration import LEAST_LEAK, USUAL_LEAK
 from bridge.finite.undiscounted.walks import longest_walk
@@ -39,11 +39,8 @@ def visits_and_limit(chain: Table, start: Floats, monitor: Monitor) -> tuple[Flo
 def _balance(matrix: sparse.csr_array, among: Flags, source: Floats, flow: Floats, monitor: Monitor) -> Floats:
     """Solve x = source + P'x on some states, from ``flow``, by corrections under a discount a hair below 1."""
     only = sparse.diags_array(1.0 * among)
-    inflow = (only @ matrix.T @ only).tocsr()
-    solver, everyone = (
-        Escalation(Selection(Rows.of(inflow)), 1 - USUAL_LEAK, monitor),
-        np.arange(len(flow), dtype=np.uint32),
-    )
+    solver = Escalation(Inflow(Rows.of((only @ matrix @ only).tocsr().sorted_indices())), 1 - USUAL_LEAK, monitor)
+    inflow, everyone = solver.selection.source.matrix(len(flow)), np.arange(len(flow), dtype=np.uint32)
     terms, last = np.diff(inflow.indptr) + np.diff(matrix.indptr) + 8, np.inf
     for _ in range(MOST_ROUNDS):
         residual = source + inflow @ flow - flow
