@@ -140,7 +140,11 @@ CASES = {
     "lqg": ("states", ORDERS, lambda n: partial(bridge.lqg, lq(n), **sensors(n))),
     "sample": ("states", ORDERS, lambda n: partial(bridge.sample, lq(n, dt=0), 0.1)),
     "to_control": ("states", ORDERS, lambda n: partial(bridge.to_control, bridge.solve(lq(n)))),
-    "linearize": ("states", ORDERS, lambda n: partial(bridge.linearize, bridge.ControlProblem.from_lq(lq(n)), [0] * n)),
+    "linearize": (
+        "states",
+        (4, 10, 100),
+        lambda n: partial(bridge.linearize, bridge.ControlProblem.from_lq(lq(n)), [0] * n),
+    ),
     "crosscheck, LQ": ("states", ORDERS, lambda n: partial(bridge.crosscheck, lq(n))),
     "MPC, set-up and a move": ("steps", (10, 30, 300), lambda n: lambda: bridge.MPC(PLANT, n)([2, 1])),
     "solve, iLQR": ("steps", (20, 100, 1000), lambda n: partial(bridge.solve, PLANT, start=[2, 1], horizon=n)),

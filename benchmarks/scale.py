@@ -36,19 +36,22 @@ def one_rank():
         shard = shard_of(maze(SIDE if method == "ipi" else SIDE // 2))
         held, exchanges, fill = tracemalloc.get_traced_memory()[1], [], type(shard.halo).fill
         type(shard.halo).fill = lambda *given, calls=exchanges, fill=fill: calls.append(fill(*given))
+        tracemalloc.reset_peak()
         bridge.solve(shard, method, 1e-6)
-        type(shard.halo).fill, peak = fill, max(held, tracemalloc.get_traced_memory()[1])
+        type(shard.halo).fill, peak = fill, tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         seconds = min(repeat(lambda s=shard, m=method: bridge.solve(s, m, 1e-6), world.Barrier, number=1, repeat=2))
-        peak, ghosts = (world.allreduce(each, MPI.MAX) for each in (peak, shard.halo.ghosts))
+        held, peak, ghosts = (world.allreduce(each, MPI.MAX) for each in (held, peak, shard.halo.ghosts))
         if not world.rank:
-            cells = f"{seconds:.2f} | {peak / 1e6:.0f} | {len(exchanges):,} | {8 * ghosts:,}"
+            cells = f"{seconds:.2f} | {held / 1e6:.0f} | {peak / 1e6:.0f} | {len(exchanges):,} | {8 * ghosts:,}"
             print(f"| {method} | {shard.n_states:,} | {world.size} | {cells} |", flush=True)
 
 
 def shards():
     print(
-        "| method | states | ranks | seconds | MB a rank | exchanges | bytes in each |\n|---|" + "--:|" * 6, flush=True
+        "| method | states | ranks | seconds | MB a rank, building | solving | exchanges | bytes in each |\n|---|"
+        + "--:|" * 7,
+        flush=True,
     )
     for ranks in "12":
         command = [Path(sys.executable).with_name("mpiexec"), "-n", ranks, sys.executable, __file__, "one_rank"]

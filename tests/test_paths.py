@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import tracemalloc
 
 import control
 import numpy as np
@@ -188,3 +189,18 @@ def test_bad_input(options, message):
     plant = ControlProblem(lambda x, u: [x[1], np.sqrt(x[0]) + u[0]], (np.eye(2), 1), dt=0)
     with pytest.raises(bridge.ModelError, match=message):
         bridge.solve(plant, "ilqr", **{"start": [1, 0], "horizon": 5, "step": 0.1, "terminal": np.eye(2)} | options)
+
+
+def test_a_plant_of_many_states_is_linearised_in_little_memory():
+    rng = np.random.default_rng(0)
+    A, B = rng.normal(size=(70, 70)), rng.normal(size=(70, 5))
+    plant = bridge.ControlProblem(
+        lambda x, u: A @ np.sin(x) + B @ u, lambda x, u: (x**2).sum(axis=0) + (u**2).sum(axis=0), dt=0, n_inputs=5
+    )
+    tracemalloc.start()
+    lq = bridge.linearize(plant, np.zeros(70))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(lq.A, A, atol=1e-9)
+    np.testing.assert_allclose(lq.Q, np.eye(70), atol=1e-7)
+    assert peak < 4e8

@@ -1,16 +1,17 @@
 """Central differences of a function that takes many points at once."""
 
-from collections.abc import Callable
-from functools import cache
-from itertools import combinations
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bridge.core.arrays import Floats
+from bridge.core.arrays import Floats, Indices
 
 LADDER = 4.0 ** -np.arange(-2, 16)  # steps to try, as shares of a variable's size
 TINY = 1e-4
+MOST_AT_ONCE = 10**7  # numbers in one call of the function
 
 
 class Expansion(NamedTuple):
@@ -23,35 +24,44 @@ class Expansion(NamedTuple):
 
 def expand(function: Callable[[Floats], Floats], points: Floats, steps: Floats) -> Expansion:
     """``points`` is (k, d), and ``steps`` broadcasts to it. The function maps columns to columns."""
-    (count, size), (offsets, weights) = points.shape, _stencil(points.shape[1])
+    (count, size), (offsets, places, weights) = points.shape, _stencil(points.shape[1])
     probes = points.T[:, :, None] + np.atleast_2d(steps).T[:, :, None] * offsets[:, None, :]
     outputs = function(probes.reshape(size, -1)).reshape(-1, count, offsets.shape[1]).swapaxes(0, 1)
-    differences, steps = (outputs - outputs[..., :1]) @ weights, steps.reshape(-1, 1, size)
-    curvature = differences[..., size:].reshape(count, -1, size, size) / (steps[..., None] * steps[..., None, :])
-    return Expansion(outputs[..., 0], differences[..., :size] / steps, curvature)
+    changes, steps = outputs[..., 1:] - outputs[..., :1], steps.reshape(-1, 1, size)
+    ahead, behind = changes[..., : (half := changes.shape[-1] // 2)], changes[..., half:]
+    bends = ahead + behind
+    curvature = bends.take(places, axis=-1) - (bends[..., :size, None] + bends[..., None, :size])
+    curvature *= weights / (steps[..., None] * steps[..., None, :])
+    return Expansion(outputs[..., 0].copy(), (ahead[..., :size] - behind[..., :size]) / (2 * steps), curvature)
 
 
 def expand_closely(function: Callable[[Floats], Floats], point: Floats, sizes: Floats | None = None) -> Expansion:
     """At one point, whatever its scale. Each entry takes the step at which Richardson's extrapolation is steadiest."""
     if sizes is None:
         return _expand_unscaled(function, point)
-    ladder = expand(function, np.tile(point, (len(LADDER), 1)), np.outer(LADDER, sizes))
-    noise = 2e-16 * abs(ladder.value[0])
-
-    def steadiest(estimates: Floats, rounding: Floats) -> Floats:
-        better = estimates[1:] + (estimates[1:] - estimates[:-1]) / 15
-        change = abs(np.diff(better, axis=0))
-        doubt = np.nan_to_num(np.maximum(change[:-1], change[1:] / 16) + rounding[2:-1], nan=np.inf)
-        return np.take_along_axis(better[1:], doubt.argmin(axis=0)[None], axis=0)[0]
-
-    steps = np.outer(LADDER, sizes)[:, None, :]
-    slope = steadiest(ladder.slope, noise[:, None] / steps)
+    ladder, size = np.outer(LADDER, sizes), len(point)
+    nudges = np.hstack([np.diag(steps) for steps in ladder])
+    outputs = function(point[:, None] + np.hstack([np.zeros((size, 1)), nudges, -nudges]))
+    value, (ahead, behind) = outputs[:, 0], outputs[:, 1:].reshape(-1, 2, *ladder.shape).transpose(1, 2, 0, 3)
+    noise = 2e-16 * abs(value)
+    slope = _steadiest((ahead - behind) / (2 * ladder[:, None]), noise[:, None] / ladder[:, None])
     noise = noise + 2e-16 * abs(slope) @ abs(point)
-    return Expansion(
-        ladder.value[0],
-        slope,
-        steadiest(ladder.curvature, noise[:, None, None] / (steps[..., None] * steps[..., None, :])),
-    )
+    groups = np.array_split(ladder, min(len(ladder), 1 + len(ladder) * size**3 // MOST_AT_ONCE))
+    curvatures = (each for steps in groups for each in expand(function, point + 0 * steps, steps).curvature)
+    roundings = (noise[:, None, None] / np.outer(steps, steps) for steps in ladder)
+    return Expansion(value, slope, _steadiest(curvatures, roundings))
+
+
+def _steadiest(estimates: Iterable[Floats], roundings: Iterable[Floats]) -> Floats:
+    """Only three rungs are held at a time, since one can be large."""
+    better = (fine + (fine - coarse) / 15 for coarse, fine in pairwise(estimates))
+    changes = ((fine, abs(fine - coarse)) for coarse, fine in pairwise(better))
+    best: Any = None
+    least: Any = np.inf
+    for ((estimate, before), (_, after)), rounding in zip(pairwise(changes), islice(roundings, 2, None), strict=False):
+        doubt = np.maximum(before, after / 16) + rounding
+        best, least = estimate if best is None else np.where(doubt < least, estimate, best), np.fmin(doubt, least)
+    return best
 
 
 def _expand_unscaled(function: Callable[[Floats], Floats], point: Floats) -> Expansion:
@@ -68,16 +78,10 @@ def _expand_unscaled(function: Callable[[Floats], Floats], point: Floats) -> Exp
     )
 
 
-@cache
-def _stencil(size: int) -> tuple[Floats, Floats]:
-    """The offsets, (d, p), and the weights that give the slope and the flattened curvature, (p, d + d * d)."""
-    axes, pairs = np.eye(size), list(combinations(range(size), 2))
-    directions = np.array([*axes, *(axes[i] + axes[j] for i, j in pairs)])
-    curvature = np.zeros((len(directions), size, size))
-    curvature[range(size), range(size), range(size)] = 1
-    for row, (i, j) in enumerate(pairs, size):
-        curvature[[row, i, j], i, j] = curvature[[row, i, j], j, i] = 0.5, -0.5, -0.5
-    sides = (
-        np.hstack([sign / 2 * np.eye(len(directions), size), curvature.reshape(-1, size * size)]) for sign in (1, -1)
-    )
-    return np.vstack([np.zeros(size), directions, -directions]).T, np.vstack([np.zeros(size + size * size), *sides])
+@lru_cache(maxsize=8)
+def _stencil(size: int) -> tuple[Floats, Indices, Floats]:
+    """The offsets, (d, p); and for each entry of the curvature, its direction among them and its weight."""
+    axes, (first, second) = np.eye(size), np.triu_indices(size, 1)
+    directions, places = np.hstack([axes, axes[:, first] + axes[:, second]]), np.diag(np.arange(size))
+    places[first, second] = places[second, first] = size + np.arange(len(first))
+    return np.hstack([np.zeros((size, 1)), directions, -directions]), places, 0.5 - 1.5 * axes

@@ -162,7 +162,7 @@ class Reader:
             numbers = np.full(width, 1 / width) if word == "uniform" or self.start is None else self.start
         else:
             numbers = statement.numbers(first, (len(states) * width, width, 1)[len(fields) - 1])
-        if not -1e-9 <= numbers.min() <= numbers.max() <= 1 + 1e-5:
+        if not -1e-9 <= min(listed := numbers.tolist()) <= max(listed) <= 1 + 1e-5:
             statement.fail("a probability is not from 0 to 1.", first + int(abs(numbers - 0.5).argmax()))
         if len(fields) == 3:
             rows = [dict.fromkeys(fields[2] if numbers[0] or len(fields[2]) == 1 else (), float(numbers[0]))]

@@ -25,17 +25,22 @@ FORMULA = re.compile(r"(?!-[0-9]+\Z)[\s']*[=+\-@]")
 
 def write_table(given: Any, file: BinaryIO, separator: str) -> None:
     """With a byte-order mark, without which Excel misreads accents."""
-    columns, text = columns_of(given), io.TextIOWrapper(file, "utf-8-sig", newline="")
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    columns = columns_of(given)
     for labels in (getattr(getattr(given, "mdp", given), name, ()) for name in ("states", "actions")):
         if len({str(label).strip() for label in labels} - {""}) < len(labels):
             raise ModelError(
                 "Some labels are blank, or the same once they are written as text. Rename them, or save as .npz."
             )
-    cells = [_as_text(column) if column.dtype == object else column.tolist() for column in columns.values()]
-    writer = csv.writer(text, delimiter=separator)
-    writer.writerow(_as_text(list(columns)))
-    writer.writerows(zip(*cells, strict=True))
-    text.detach()
+    cells = [_as_text(column) if column.dtype == object else pa.array(column) for column in columns.values()]
+    csv.writer(header := io.StringIO(), delimiter=separator).writerow(_as_text(columns).to_pylist())
+    file.write(f"{header.getvalue()[:-2]}\n".encode("utf-8-sig"))
+    texts = (text for each in cells if pa.types.is_dictionary(each.type) for text in each.dictionary.to_pylist())
+    quoting = "needed" if re.search(f'["\r\n{separator}]', "".join(texts)) else "none"  # Arrow quotes all text or none
+    options = arrow_csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
+    arrow_csv.write_csv(pa.table(cells, list(columns)), file, options)
 
 
 def columns_of(given: Any) -> Columns:
@@ -134,7 +139,10 @@ def _named(labels: Sequence[Any], indices: Any) -> Any:
     return np.fromiter(labels, object, len(labels))[indices]
 
 
-def _as_text(labels: Any) -> list[str]:
+def _as_text(labels: Any) -> Any:
     """A spreadsheet would run a cell that starts like a formula, unless an apostrophe comes first."""
-    texts = {label: f"'{label}" if FORMULA.match(str(label)) else str(label) for label in set(labels)}
-    return list(map(texts.__getitem__, labels))
+    import pyarrow as pa
+
+    numbers = {label: number for number, label in enumerate(set(labels))}
+    texts = [f"'{label}" if FORMULA.match(str(label)) else str(label) for label in numbers]
+    return pa.DictionaryArray.from_arrays(np.fromiter(map(numbers.get, labels), np.int32), pa.array(texts, pa.string()))
