@@ -16,6 +16,7 @@ from bridge.finite.systems import Preconditioner, bicgstab, incomplete_lu, polic
 
 TINY = 40  # states, below which dense LU beats even sweeps
 SLOW_SWEEP = 0.93  # a contraction per sweep at which a preconditioner starts to pay
+MEMORY = 0.7  # of that contraction's running mean. The span of a fast chain can linger for some sweeps.
 STRIDE, STRIDE_ENTRIES = 6, 5000  # sweeps between two looks, in a system where a look costs more than they do
 ROUGH_STEPS = 4
 LEAST_STEPS, STEPS_PER_DIGIT = 50, 15  # what BiCGSTAB is given before the states are reordered
@@ -104,7 +105,7 @@ class Escalation:
         self.link.fill(given)
         solution, stride = given.copy(), STRIDE if len(rows.data) < STRIDE_ENTRIES and self.link is ALONE else 1
         steps = policy_sweeps(rows, self.discount, given.copy(), solution, stride, self.link)
-        return solution, self._run(steps, target, most, slow**stride)
+        return solution, self._run(steps, target, most, slow**stride, max(MEMORY**stride, 0.5))
 
     def _krylov(
         self, rows: Rows, given: Floats, target: float, precondition: Preconditioner, most: float = math.inf
@@ -115,11 +116,13 @@ class Escalation:
             solution[:] = given
         return solution, span
 
-    def _run(self, steps: Iterator[float], target: float, most: float = math.inf, slow: float = math.inf) -> float:
+    def _run(
+        self, steps: Iterator[float], target: float, most: float = math.inf, slow: float = math.inf, memory: float = 0
+    ) -> float:
         """Take steps until the target, a limit or a stall, and return the residual's span, which starts at 1."""
         span, least, least_at, rate = 1.0, 1.0, 0, 0.0
         for count, following in enumerate(steps, 1):
-            span, rate = following, (rate + following / span) / 2
+            span, rate = following, memory * rate + (1 - memory) * following / span
             if span <= least:
                 least, least_at = span, count
             going = target < span < 1e12 * least and count < most and rate < slow and count - least_at < PATIENCE
