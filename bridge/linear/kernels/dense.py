@@ -120,7 +120,11 @@ def copied(matrix: Floats) -> Floats:
 
 @kernel
 def symmetric(matrix: Floats) -> Floats:
-    return scaled(0.5, plus(matrix, 1.0, transposed(matrix)), 0.0)
+    result = np.empty(matrix.shape)
+    for i in range(len(matrix)):
+        for j in range(len(matrix)):
+            result[i, j] = 0.5 * (matrix[i, j] + matrix[j, i])
+    return result
 
 
 @kernel
@@ -133,9 +137,31 @@ def squared_norm(matrix: Floats) -> float:
 
 
 @kernel
+def _eliminated(matrix: Floats) -> Floats:
+    """The inverse by Gauss and Jordan's method, which uses up ``matrix``. LAPACK takes a lock that threads wait for."""
+    result, size = scaled(1.0, np.zeros(matrix.shape), 1.0), matrix.shape[0]
+    for k in range(size):
+        best = k
+        for i in range(k + 1, size):
+            best = i if abs(matrix[i, k]) > abs(matrix[best, k]) else best
+        share = 1 / matrix[best, k] if matrix[best, k] else np.nan
+        for j in range(size):
+            matrix[best, j], matrix[k, j] = matrix[k, j], matrix[best, j] * share
+            result[best, j], result[k, j] = result[k, j], result[best, j] * share
+        for i in range(size):
+            factor = matrix[i, k] if i != k else 0.0
+            for j in range(size):
+                matrix[i, j] -= factor * matrix[k, j]
+                result[i, j] -= factor * result[k, j]
+    return result
+
+
+@kernel
 def inverse(matrix: Floats) -> Floats:
     """The inverse, which is NaN if there is none."""
     result, size = copied(matrix), matrix.shape[0]
+    if size**3 <= TINY:
+        return _eliminated(result)
     pivots, work = np.empty(size, np.int32), np.empty((size, min(size, 64)))
     _dgetrf((size, size, result, size, pivots, 0))
     return scaled(np.nan, result, 0.0) if _dgetri((size, result, size, pivots, work, work.size, 0)) else result
