@@ -229,3 +229,9 @@ def test_no_false_alarms_on_small_plants_and_budgets():
     bridge.crosscheck(bridge.LQ(0.9, 1.7, 100, 0.01, dt=0)).assert_ok()
     for lq in (scalar.replace(horizon=5), scalar.replace(noise=0)):
         bridge.crosscheck(bridge.ConstrainedLQ(lq, {"effort": Budget((0, 1), 0.1)}, [1])).assert_ok()
+
+
+@pytest.mark.parametrize("B", [[0.5, 1], [0, 1]])
+def test_the_textbook_integrator_is_checked_on_a_grid(B):
+    report = bridge.crosscheck(bridge.LQ([[1, 1], [0, 1]], B, np.eye(2), 1, dt=1))
+    assert {row.verdict for row in report.rows} == {"agree"}

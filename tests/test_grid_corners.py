@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 import bridge
 from bridge import ControlProblem, Grid, simulate, solve
@@ -202,3 +203,20 @@ def test_the_controller_does_not_stall_beside_a_small_goal():
     solution = solve(plant, grid=Grid([-2, -2], [2, 2], 161))
     for start in np.random.default_rng(0).uniform(-1, 1, (6, 2)):
         assert simulate(plant, solution, start, 600).cost == pytest.approx(solution.value_at(start), abs=0.1)
+
+
+@pytest.mark.parametrize("points", [21, 81])
+def test_a_rest_that_only_inputs_between_the_lattice_can_hit(points):
+    def cost(x, u):
+        return x[0] ** 4 + x[1] ** 4 + u[0] ** 4
+
+    def total(inputs):
+        x, paid = [0.4, 0.4], 0
+        for u in inputs:
+            x, paid = [x[0] + x[1], x[1] + u], paid + cost(x, [u])
+        return paid
+
+    plant = bridge.ControlProblem(lambda x, u: [x[0] + x[1], x[1] + u[0]], cost, dt=1, input_bounds=([-3], [3]))
+    solution = bridge.solve(plant, grid=bridge.Grid([-1, -1], [1, 1], points))
+    assert np.isfinite(solution.value).all()
+    assert solution.value_at([0.4, 0.4]) == pytest.approx(optimize.minimize(total, np.zeros(12)).fun, rel=2e-3)

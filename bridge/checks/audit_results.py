@@ -85,7 +85,7 @@ class Audit(Page):
         if self.by_state is not None and self.interval[0] > 0 and 0 < self.by_state.sum() < np.inf:
             dearest = (state for state in np.argsort(-self.by_state)[:3] if self.by_state[state] > 0)
             lines.append(
-                "It arises in "
+                "By state, it arises in "
                 + ", ".join(
                     f"{_show(self.starts[state])} ({self.by_state[state] / self.by_state.sum():.0%})"
                     for state in dearest

@@ -27,6 +27,7 @@ from bridge.linear.stage import is_indefinite
 
 OUTSIDERS = {"scipy": ("schur", 1e-10, 1e-5), "sdp": ("sdp", 1e-7, 1e-4)}  # with the least and the most error allowed
 MOST_PROGRAM, MOST_PLANNED, MOST_GRIDDED = 30, 60, 3  # states and inputs together
+MOST_FINENESS = 8
 POINTS = {1: (81, 161, 321), 2: (21, 41, 81)}
 
 
@@ -183,6 +184,10 @@ def _by_gridded_vi(checks: Checks, lq: LQ, given: Grid | None, P: Floats) -> Gap
     if not lq.dt:
         P = solve(lq := sample(lq, 2 * overview.step), "schur", tol=1.0, refine=False).P
     reach = abs(np.array(overview.input_range)).max(axis=0)
+    # The origin's cell is out of reach unless neighbouring inputs lead to less than a cell apart.
+    fineness = max(1, 1.3 * (abs(lq.B) * reach / (coarse.upper - coarse.lower)[:, None] * 2).max())
+    if fineness > MOST_FINENESS:
+        raise Skip("too large: one step of this plant needs too many inputs to land in a cell")
     x = _staying(lq, P, x, coarse, reach)
     truth, values = np.einsum("ki,ij,kj->k", x, P, x), []
     plant = ControlProblem.from_lq(lq, (-reach, reach), (coarse.lower, coarse.upper))  # clamping would be a free ride
@@ -190,7 +195,7 @@ def _by_gridded_vi(checks: Checks, lq: LQ, given: Grid | None, P: Floats) -> Gap
         mdp = discretize(
             plant,
             grid := Grid(coarse.lower, coarse.upper, points),
-            inputs=points if lq.n_inputs == 1 else points // 8 + 1,
+            inputs=round(fineness * (points if lq.n_inputs == 1 else points / 8)) | 1,
             riccati=False,
         )
         nodes = grid.nearest(x.T)
@@ -198,6 +203,8 @@ def _by_gridded_vi(checks: Checks, lq: LQ, given: Grid | None, P: Floats) -> Gap
             values.append(checks.solve(mdp, "vi", tol=1e-5 * truth.max(), max_iter=3000).value[nodes])
         except ConvergenceError as error:
             raise LimitError(str(error)) from None
+    if (kept := np.isfinite(values).all(axis=0)).any():  # interpolation can blur a path over the edge
+        truth, values = truth[kept], [value[kept] for value in values]
     require_telling(
         tolerance := 3 * abs(np.subtract(*values[1:])).max(), 2 * truth, "the grids are too coarse for this plant"
     )

@@ -61,6 +61,23 @@ class Level:
                 self._cache.append(chunk)
             yield chunk
 
+    def capturing(self, chunk: Chunk) -> Chunk:
+        """The chunk with its moves ended wherever a rest is nearer than one step of the lattice.
+
+        Only inputs between the lattice's points can hit a rest from there, so the lattice would call it out of reach.
+        """
+        near, model = np.zeros(chunk.x.shape[1], bool), self.model
+        for rest in self.rests if model.plant.dt and model.plant.input_set is None else ():
+            nodes = rest.x[:, None].repeat(len(self.lattice), axis=1)
+            steps = abs(rest.offsets(self.grid, model.motion(nodes, self.lattice.points)).T / self.grid.spacing)
+            gap = np.sort(steps.max(axis=1))[: 2 * model.m + 1][-1]
+            near |= abs(rest.offsets(self.grid, chunk.x).T / self.grid.spacing).max(axis=1) <= gap
+        if not near.any():
+            return chunk
+        targets, cost, origins = chunk.moves
+        ended = (near[:, None] & (cost < np.inf)).ravel()
+        return chunk._replace(moves=Moves(np.vstack([np.where(ended, np.nan, targets[0]), targets[1:]]), cost, origins))
+
     def improve(self, chunk: Chunk, field: Field, enough: float) -> tuple[Floats, Floats, Floats]:
         """The Q values on the lattice, the best inputs between its points too, and their Q values."""
         q, fixed = self.scheme.q_values(chunk.moves, field), self.fixed[chunk.nodes]

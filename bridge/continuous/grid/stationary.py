@@ -29,6 +29,7 @@ LEAST_ROUNDS, MOST_ROUNDS = 2, 12
 SETTLED = 0.1  # a round's change, as a share of the change from the coarser level
 FINEST = 1e-7  # of the value's scale: no change below this matters
 KEPT_COST = 0.25
+MOST_LEAK = 0.3
 RISK_TOLERANCE = 2e-3
 
 
@@ -83,9 +84,12 @@ class RoundOperator:
             scale = float(abs(field.value).mean()) or float(abs(table.reward).mean()) or 1.0
             tolerance = max(FINEST * scale, SETTLED / 10 * min(self.gap or 1e-3 * scale, self.last))
             value, _, pairs = self.solve(table, self.discount, np.append(field.value, 0), tolerance)
-            if self.is_guarded or value.min() >= self.least_value - 1e-3 * scale - tolerance:
+            if not self.is_guarded and value.min() < self.least_value - 1e-3 * scale - tolerance:
+                self.is_guarded = True
+            elif self._overshoots(float(abs(value[:-1] - field.value).mean()), scale):
+                self.discount = 1 - 10 * (1 - self.discount)
+            else:
                 break
-            self.is_guarded = True
         self._read_inputs(field, table, pairs, shared, inputs)
         image = Field(grid, value[:-1], field.risk, level.scheme.curved)
         change, self.rounds = abs(image.value - field.value), self.rounds + 1
@@ -93,6 +97,11 @@ class RoundOperator:
         is_calm = self.last <= max(SETTLED * self.gap if self.is_warm else 1e-3 * scale, 2 * FINEST * scale)
         settled = (is_calm and self.rounds >= LEAST_ROUNDS) or self.rounds >= MOST_ROUNDS
         return Round(image, inputs, table, change, self.last, settled)
+
+    def _overshoots(self, change: float, scale: float) -> bool:
+        """A policy that circles a rest adds up its frozen corrections for as long as the leak lets it."""
+        grows = change > max(min(self.last, scale / 5 if self.is_warm else np.inf), 1e-3 * scale)
+        return grows and bool(self.level.rests) and 1 - self.discount < MOST_LEAK / 10
 
     def _choices(self, field: Field, shared: Flags, inputs: Floats, stuck: Flags) -> Iterator[Choice]:
         """The best input first, and then those that all nodes share."""
@@ -126,7 +135,7 @@ def find_risk(level: Level, solve: TableSolver, leak: float, must_end: bool, sta
     shared = np.ones(len(level.lattice), bool) if level.is_whole else _few(level)
 
     def choices(field: Field) -> Iterator[Choice]:
-        for chunk in level.chunks():
+        for chunk in map(level.capturing, level.chunks()):
             q = risks(level, chunk, field, discount, (1 - discount) * must_end)
             kept = np.tile(shared, (len(q), 1))
             kept[np.arange(len(q)), q.argmin(axis=1)] = True
