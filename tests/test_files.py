@@ -302,3 +302,12 @@ def test_an_unnamed_reward_model_and_overriding_one_option(tmp_path):
         assert (longer.discount, longer.terminal[0], load(tmp_path / name, discount=0.5).horizon) == (0.9, 100, 3)
     save(bridge.simulate(models.tiger(), lambda _: 0, steps=5), tmp_path / "run.npz")
     assert load(tmp_path / "run.npz").beliefs.shape == (6, 2)
+
+
+def test_an_archive_whose_offsets_fall_is_refused_before_scipy_reads_them(tmp_path):
+    bridge.save(bridge.models.forest(40), path := tmp_path / "forest.npz")
+    arrays = dict(np.load(path))
+    name = next(name for name, array in arrays.items() if array.shape == (81,))
+    np.savez(path, **arrays | {name: arrays[name][::-1] * (np.arange(81) > 0)})
+    with pytest.raises(bridge.ModelError, match="offsets fall"):
+        bridge.load(path)

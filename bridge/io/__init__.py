@@ -1,1 +1,1 @@
-"""Problems from other libraries."""
+"""Files, and problems from other libraries."""

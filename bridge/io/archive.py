@@ -11,6 +11,7 @@ from bridge.core.errors import BridgeError, ModelError
 from bridge.core.memory import require_memory
 from bridge.finite.options import overridden
 from bridge.io.labels import from_json, to_json
+from bridge.io.matrices import sound
 from bridge.io.records import KINDS
 
 VERSION = 1
@@ -89,9 +90,7 @@ def _built(descriptions: list[Any], archive: Any, options: dict[str, Any]) -> An
     def unpack(packed: Any) -> Any:
         ((how, content),) = packed.items()
         if how == "sparse":
-            matrix = sparse.csr_array(tuple(map(unpack, content[:3])), tuple(content[3]))
-            matrix.check_format()
-            return matrix
+            return sound(sparse.csr_array(tuple(map(unpack, content[:3])), tuple(content[3])))
         if how == "dict":
             return {from_json(key): unpack(entry) for key, entry in content}
         if how in ("list", "items"):
@@ -118,4 +117,5 @@ def _built(descriptions: list[Any], archive: Any, options: dict[str, Any]) -> An
                 raise ModelError(f"The options do not suit it: {error}.") from None
         else:
             objects.append(BY_NAME[kinds[index]].build(**parts))
+    repr(objects[-1])  # a result has no constructor that checks it, but cannot describe parts that do not fit
     return objects[-1]

@@ -49,7 +49,7 @@ def load(path: Any, *, encoding: str | None = None, **options: Any) -> Any:
         if suffix in TEXTS:
             return (storm.read_drn if suffix == ".drn" else cassandra.read_pomdp)(read_text(path, encoding), options)
         with open(path, "rb") as file:
-            return (archive.read_archive if suffix == ".npz" else matlab.read_mat)(file, options)
+            return archive.read_archive(file, options) if suffix == ".npz" else matlab.read_mat(path, options)
     except OSError as error:
         raise ModelError(f"{path} cannot be read: {error.strerror or error}.") from None
     except ModelError as error:
@@ -80,8 +80,8 @@ def read_text(path: PathLike, encoding: str | None = None) -> str:
         given = [codecs.lookup(encoding).name] if encoding else []
     except LookupError:
         raise ModelError(f"There is no encoding {encoding!r}.") from None
-    text = UnicodeDammit(Path(path).read_bytes(), given, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    if "\0" in text:
+    decoded = UnicodeDammit(Path(path).read_bytes(), given, user_encodings=["utf-8", "windows-1252"])
+    if "\0" in (text := decoded.unicode_markup or "") or decoded.contains_replacement_characters:
         raise ModelError(
             "It is not text. Save a spreadsheet as CSV; for UTF-16 with no byte-order mark, pass encoding=."
         )

@@ -1,14 +1,19 @@
 """MATLAB files with the MDP toolbox's P and R, or with A, B, Q and R."""
 
+import os
 from typing import Any, BinaryIO
 
 import numpy as np
 from scipy import sparse
 
 from bridge.core.arrays import as_floats
-from bridge.core.errors import ModelError
+from bridge.core.child import in_child_process
+from bridge.core.errors import ConvergenceError, ModelError
+from bridge.core.files import PathLike
+from bridge.core.monitor import Monitor, Settings
 from bridge.finite.mdp import MDP
 from bridge.io.exports import steady_mdp
+from bridge.io.matrices import read_variables
 from bridge.linear.lq import AXES, LQ
 
 SETTINGS = {"discount": ("discount", "gamma"), "horizon": ("horizon",), "terminal": ("terminal",)}
@@ -17,15 +22,14 @@ OF_LQ = SETTINGS | {"dt": ("dt", "Ts"), "discount_rate": ("discount_rate",)} | {
 OF_LQ["discount"] = ("discount",)  # in a control script, gamma is as likely a gain bound
 
 
-def read_mat(file: BinaryIO, options: dict[str, Any]) -> MDP | LQ:
-    from scipy.io import loadmat
-
+def read_mat(path: PathLike, options: dict[str, Any]) -> MDP | LQ:
+    """In a process of its own, since a damaged file can crash SciPy's parser."""
     try:
-        found = {name: entry for name, entry in loadmat(file, spmatrix=False).items() if name[0] != "_"}
-    except NotImplementedError:
-        raise ModelError("It is in MATLAB's format 7.3. Save it again with save(name, '-v7').") from None
-    except Exception as error:  # SciPy raises whatever its parser meets
-        raise ModelError(f"It is damaged, or is not a MATLAB file ({error}).") from None
+        found = in_child_process(Monitor("load", Settings(progress=False)), read_variables, os.fspath(path))
+    except ConvergenceError:
+        raise ModelError("It is damaged: the parser crashed. Save or copy it again.") from None
+    if isinstance(found, str):
+        raise ModelError(found)
     if found.keys() >= set("ABQR"):
         settings = _settings(found, OF_LQ)
         for name in settings.keys() & set("BN"):  # savemat writes a vector as a row
