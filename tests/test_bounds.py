@@ -158,3 +158,9 @@ def test_a_warm_start_away_from_an_all_zero_value(method):
     mdp = bridge.MDP(bridge.models.two_states().P, [[0, -1], [0, -1]], discount=0.9)
     solution = bridge.solve(mdp, method, warm_start=[1, 2])
     assert abs(solution.value).max() <= solution.error_bound < 1e-14
+
+
+def test_subnormal_rewards():
+    model = {"P": np.ones((1, 1, 1)), "reward": np.array([[1e-318]]), "allowed": np.ones((1, 1), bool)}
+    oracle = ExactMDP(**model, discount=0.3)
+    check(bridge.solve(bridge.MDP(**model, discount=0.3)), oracle, oracle.optimum())

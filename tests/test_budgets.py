@@ -335,3 +335,9 @@ def test_an_equality_counts_as_one_budget_and_an_average_finds_its_policy():
     assert len(bridge.solve(ConstrainedMDP(mdp, budgets)).randomised) <= 2
     mdp = MDP([[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [1, 0], average=True, initial=[1, 0])
     assert bridge.solve(ConstrainedMDP(mdp, {"f": Budget([1, 0], 0.3)})).objective == pytest.approx(0.3)
+
+
+def test_a_constraint_on_one_step():
+    mdp = bridge.MDP(np.ones((1, 2, 1)), [[0, 1]], horizon=3, initial=[1])
+    program = bridge.OccupancyProgram(bridge.ConstrainedMDP(mdp, {"use": bridge.Budget([[0, 1]], 5)}))
+    assert program.solve([program.occupancy_at(1)[0, 1] <= 0.25]).objective == pytest.approx(2.25)

@@ -12,7 +12,7 @@ from scipy import linalg
 import bridge
 from bridge import Budget, ConstrainedMDP, ControlProblem, Grid, models
 from bridge.api.routes import SOLVERS
-from bridge.checks import budgets, plants, quadratic, tables
+from bridge.checks import budgets, gridded, plants, quadratic, tables
 
 SWAY = ControlProblem(
     lambda x, u: [x[1], u[0] - np.sin(x[0]) - x[1]], lambda x, u: x @ x + u @ u, dt=0, input_bounds=(-3, 3)
@@ -113,8 +113,8 @@ def inflated_totals(found):
         ),
         ("lq", linalg, "solve_discrete_are", lambda P: 1.001 * P, "scipy"),
         ("lq", bridge.MPC, "plan", scaled("cost", 1 + 1e-6), "MPC, no terminal cost"),
-        ("lq", quadratic, "discretize", lambda mdp: mdp.replace(discount=0.5), "VI on a grid"),
-        ("continuous", quadratic, "_on_grid", lambda found: (grid_fault(found[0]), *found[1:]), "HJB grid"),
+        ("lq", gridded, "discretize", lambda mdp: mdp.replace(discount=0.5), "VI on a grid"),
+        ("continuous", gridded, "_on_grid", lambda found: (grid_fault(found[0]), *found[1:]), "HJB grid"),
         ("continuous", quadratic, "sample", lambda lq: lq.replace(Q=1.05 * lq.Q), "sampled"),
         ("plant", bridge.MPC, "plan", scaled("cost", 1.05), "MPC"),
         ("plant", plants, "run_batch", lambda runs: runs._replace(totals=1.05 * runs.totals), "closed loop"),

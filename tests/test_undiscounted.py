@@ -305,3 +305,8 @@ def test_a_large_lake_on_which_the_best_policy_dawdles():
     assert solution.error_bound <= 1e-9
     assert (hurried.value <= solution.value + 1e-8).all()
     np.testing.assert_allclose(bridge.evaluate(mdp, solution.policy).value, solution.value, atol=2e-9, rtol=0)
+
+
+def test_the_gain_by_label():
+    mdp = bridge.MDP(np.eye(2)[:, None], [[1], [3]], states=["low", "high"], average=True)
+    assert bridge.solve(mdp).gain_at("high") == pytest.approx(3)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bridge.constrained.budgets import require_budget
+from bridge.constrained.flows import Flow, Space
 from bridge.constrained.problem import ConstrainedMDP
 from bridge.constrained.results import ConstrainedPolicy, lay_out
 from bridge.constrained.solvers import evaluated
-from bridge.constrained.spaces import Flow, Space, space_of
+from bridge.constrained.spaces import space_of
 from bridge.constrained.vertex import policy_of
 from bridge.core.arrays import Floats, as_count, as_number
 from bridge.core.errors import ModelError

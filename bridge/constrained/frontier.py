@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bridge.constrained.budgets import Sides, require_budget
+from bridge.constrained.flows import Space
 from bridge.constrained.generation import Mixture, generate_columns
 from bridge.constrained.problem import ConstrainedMDP
 from bridge.constrained.results import lay_out
 from bridge.constrained.solvers import naming_budgets, pricer_of
-from bridge.constrained.spaces import Space, space_of
+from bridge.constrained.spaces import space_of
 from bridge.constrained.vertex import mixed_flow, policy_of
 from bridge.core.arrays import Floats, as_number
 from bridge.core.errors import ModelError

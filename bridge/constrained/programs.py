@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bridge.constrained.spaces import Flow, Space
+from bridge.constrained.flows import Flow, Space
 from bridge.core.arrays import Floats
 from bridge.finite.programs import run_attempts, run_highs
 

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bridge.constrained.budgets import Sides
+from bridge.constrained.flows import Flow, Space
 from bridge.constrained.generation import Column, Infeasible, Mixture, Pricer, generate_columns
 from bridge.constrained.problem import ConstrainedMDP
 from bridge.constrained.programs import Program
 from bridge.constrained.results import ConstrainedPolicy, ConstrainedSolution
-from bridge.constrained.spaces import AverageSpace, Flow, Space, space_of
+from bridge.constrained.spaces import AverageSpace, space_of
 from bridge.constrained.vertex import Goalposts, fewest_choices, mixed_flow, policy_of
 from bridge.core.arrays import ROUNDOFF, Floats, Indices
 from bridge.core.errors import ConvergenceError, ModelError, NoSolutionError

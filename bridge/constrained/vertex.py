@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from bridge.constrained.flows import Flow, Space
 from bridge.constrained.generation import Column, Mixture, generate_columns
-from bridge.constrained.spaces import Flow, Space
 from bridge.core.arrays import Flags, Floats, Indices
 
 NEGLIGIBLE = 1e-13  # of the whole flow

@@ -46,7 +46,7 @@ class Table:
 
         Rewards do not appear, so a huge penalty costs nothing unless it is paid.
         """
-        underflow = 5e-324 * (self.width + 2) if value_size else 0.0
+        underflow = 5e-324 * (self.width + 2) if value_size or image_size else 0.0
         relative = 1.01 * ROUNDOFF
         return relative * (2 * self.width + 12) * value_size + relative * 6 * image_size + self.reward_error + underflow
 
