@@ -140,3 +140,9 @@ def test_the_interval_of_a_function_holds_the_exact_regret_of_its_gain(lq, gain,
     low, high = audit(lq, lambda x: -np.array(gain) @ x, starts=[start]).interval
     assert low - 1e-9 <= audit(lq, np.array(gain), starts=[start]).regret <= high + 1e-9
     assert lq.dt or high < 1.1 * low
+
+
+def test_the_optimum_in_continuous_time_does_not_beat_a_plan_that_holds_its_inputs():
+    lq = bridge.LQ([[0, 1], [0, 0]], [0, 1], np.eye(2), 1, dt=0)
+    found = bridge.audit(bridge.ControlProblem.from_lq(lq, ([-1], [1])), bridge.solve(lq).controller, starts=[[0.3, 0]])
+    assert found.interval[0] <= 0 <= found.interval[1] < 1e-3

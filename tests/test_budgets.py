@@ -341,3 +341,11 @@ def test_a_constraint_on_one_step():
     mdp = bridge.MDP(np.ones((1, 2, 1)), [[0, 1]], horizon=3, initial=[1])
     program = bridge.OccupancyProgram(bridge.ConstrainedMDP(mdp, {"use": bridge.Budget([[0, 1]], 5)}))
     assert program.solve([program.occupancy_at(1)[0, 1] <= 0.25]).objective == pytest.approx(2.25)
+
+
+@pytest.mark.parametrize("method", ["lagrangian", "lp", "dual-lp"])
+def test_an_average_that_is_chosen_at_the_start(method):
+    P, cost = np.eye(4)[[[3, 1], [2, 1], [3, 3], [2, 1]]], [[0, 2], [2, 1], [3, 1], [0, 1]]
+    mdp = bridge.MDP(P, cost=cost, average=True, initial=[1, 0, 0, 0])
+    problem = bridge.ConstrainedMDP(mdp, {"fuel": bridge.Budget([[1, 0], [0, 0], [2, 2], [1, 2]], 1.2)})
+    assert bridge.solve(problem, method).objective == pytest.approx(0.6)

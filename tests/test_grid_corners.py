@@ -220,3 +220,31 @@ def test_a_rest_that_only_inputs_between_the_lattice_can_hit(points):
     solution = bridge.solve(plant, grid=bridge.Grid([-1, -1], [1, 1], points))
     assert np.isfinite(solution.value).all()
     assert solution.value_at([0.4, 0.4]) == pytest.approx(optimize.minimize(total, np.zeros(12)).fun, rel=2e-3)
+
+
+@pytest.mark.parametrize("weight", [0, 0.003])
+def test_a_cheap_input_settles_and_does_not_chatter(weight):
+    plant = bridge.ControlProblem(
+        lambda x, u: [u[0]], lambda x, u: x[0] ** 2 + weight * u[0] ** 2, dt=0, input_bounds=([-1], [1])
+    )
+    run = bridge.simulate(plant, bridge.solve(plant, grid=bridge.Grid([-2], [2], [81])), [1.0], steps=400)
+    assert run.cost == pytest.approx(1 / 3 + weight, rel=2e-3)
+    assert abs(run.inputs[-10:]).max() < 0.02
+
+
+def test_a_useless_coarse_level_does_not_shrink_the_estimate():
+    coarse, fine = (
+        bridge.solve(bridge.models.pendulum(), grid=bridge.Grid([-np.pi, -8], [np.pi, 8], points, periodic=[0]))
+        for points in (81, 241)
+    )
+    error = abs(coarse.value.ravel() - fine.value_at(coarse.grid.nodes)).mean()
+    assert error / 2 < coarse.node_errors.mean() < 5 * error
+
+
+def test_a_plan_wraps_its_angles_as_its_terminal_grid_does():
+    plant = bridge.ControlProblem(
+        lambda x, u: [x[1], np.sin(x[0]) + u[0]], (np.eye(2), 1), dt=0, input_bounds=([-2], [2])
+    )
+    overview = bridge.solve(plant, grid=bridge.Grid([-np.pi, -4], [np.pi, 4], 81, periodic=[0]))
+    plan = bridge.MPC(plant, 20, step=0.1, terminal=overview).plan([2.9, 1])
+    assert plan.cost == pytest.approx(overview.value_at([2.9, 1]), rel=0.01)

@@ -120,7 +120,7 @@ def test_total_without_a_goal(seed):
         check_total(mdp, oracle, optimum, lambda chain: chain.reward == 0, sign)
 
 
-@pytest.mark.parametrize("seed", range(75))
+@pytest.mark.parametrize("seed", [*range(75), 100_065])
 def test_average(seed):
     (P, reward), sign = tangled(seed), (-1) ** (seed // 2)
     reward[-1] = reward[0, 0]

@@ -20,6 +20,7 @@ from bridge.continuous.grid.field import Field
 from bridge.continuous.grid.grid import Grid
 from bridge.continuous.grid.results import GridSolution
 from bridge.continuous.mpc.controller import MPC
+from bridge.continuous.paths.terminal import wrapped_like
 from bridge.continuous.problem import ControlProblem
 from bridge.core.arrays import Floats, as_floats, largest_finite
 from bridge.core.errors import ConvergenceError, ModelError
@@ -68,12 +69,33 @@ def check_plant(
         )
 
     @cache
-    def paths() -> list[Any]:
+    def holding() -> Any:
+        """What holding each input for a step may add to a cost, which the grid's value leaves out."""
+        if plant.dt or plant.goal is not None or plant.noise is not None:
+            return 0.0
+        whole, halved = (_closed_loop(best, x, split)[0] for split in (1, 2))
+        return 3 * np.nan_to_num(abs(whole - halved), posinf=0).max()
+
+    def by_closed_loop() -> Gap:
+        totals, error, basis = _closed_loop(best, x)
+        return against(totals, error + holding(), basis)
+
+    @cache
+    def paths(split: int = 1) -> list[Any]:
         _require_smooth(plant)
-        ending = {} if plant.horizon is not None else {"horizon": _steps_to_settle(best, x), "terminal": best}
+        ending = {} if plant.horizon is not None else {"horizon": split * _steps_to_settle(best, x), "terminal": best}
         try:
             return [
-                checks.solve(plant, "ilqr", tol=None, start=start, step=best.step, guess=best, **ending) for start in x
+                checks.solve(
+                    wrapped_like(best, plant),
+                    "ilqr",
+                    tol=None,
+                    start=start,
+                    step=best.step / split,
+                    guess=best,
+                    **ending,
+                )
+                for start in x
             ]
         except ConvergenceError:
             raise Skip("it did not converge") from None
@@ -83,7 +105,11 @@ def check_plant(
         size, width = np.linalg.norm(gradient * best.grid.spacing, axis=1), best.grid.spacing
         error = 3 * np.linalg.norm((gradient - rough) * width, axis=1) + 10 * FLOOR * size.max()
         require_telling(error, size, "the grid's gradient is too rough here", 1.0)
-        gaps = np.linalg.norm(([path.costates[0] for path in paths()] - gradient) * width, axis=1)
+        costates = np.array([path.costates[0] for path in paths()])
+        if ((gaps := np.linalg.norm((costates - gradient) * width, axis=1)) > error).any() and not plant.dt:
+            finer = np.array([path.costates[0] for path in paths(2)])  # across a kink, the path's own step matters
+            gaps, change = (np.linalg.norm((finer - other) * width, axis=1) for other in (gradient, costates))
+            error = error + change
         return Gap(gaps, error, "the change from a coarser grid, over one cell")
 
     def by_planning() -> Gap:
@@ -94,20 +120,23 @@ def check_plant(
                 len(best.slices) - 1,
                 {"terminal": np.zeros((best.model.n,) * 2)} if plant.terminal is None else {},
             )
-        elif plant.lq is not None:
+        elif plant.lq is not None and not best.grid.periodic:
             steps, ending = 2 * _steps_to_settle(best, x), {}
         else:
             steps, ending = min(_steps_to_settle(best, x), 40), {"terminal": best}
         if plant.lq is None and steps * best.model.m > 300:
             raise Skip("too large")
-        mpc = MPC(plant, steps, best.step, **ending)
-        return against(np.array([mpc.plan(start).cost for start in x]), 0, f"three times the estimate; {steps} steps")
+        mpc = MPC(wrapped_like(best, plant), steps, best.step, **ending)
+        plans = [mpc.plan(start) for start in x]
+        inherited = [best.error_at(plan.states[-1]) if ending.get("terminal") is best else 0 for plan in plans]
+        error = holding() + np.nan_to_num(inherited, posinf=0) * best.model.discount_over(best.step) ** steps
+        return against(np.array([plan.cost for plan in plans]), error, f"three times the estimate; {steps} steps")
 
     routes = {
         "upwind grid" if not plant.dt else "monotone grid": by_second_scheme,
-        "closed loop": lambda: against(*_closed_loop(best, x)),
+        "closed loop": by_closed_loop,
         "MPC": by_planning,
-        "iLQR": lambda: against(np.array([path.cost for path in paths()]), 0, "three times the estimate"),
+        "iLQR": lambda: against(np.array([path.cost for path in paths()]), holding(), "three times the estimate"),
     }
     for name, route in routes.items():
         checks.compare(name, GRID, partial(needs_probes, route))
@@ -143,9 +172,9 @@ def _require_smooth(plant: ControlProblem) -> None:
         raise Skip("it takes no noise, goal, obstacles or listed inputs")
 
 
-def _runs(best: GridSolution, x: Floats, steps: int) -> Any:
-    step = best.controller.step
-    return run_batch(best.model, agent_of(best.controller, best.model, step), x.T, steps, step, 0)
+def _runs(best: GridSolution, x: Floats, steps: int, split: int = 1) -> Any:
+    step = best.controller.step / split
+    return run_batch(best.model, agent_of(best.controller, best.model, step), x.T, steps * split, step, 0)
 
 
 def _steps_to_settle(best: GridSolution, x: Floats) -> int:
@@ -154,7 +183,7 @@ def _steps_to_settle(best: GridSolution, x: Floats) -> int:
     return int(np.clip((left > 1e-3 * left[:, :1]).sum(axis=1).max(), 5, 400))
 
 
-def _closed_loop(best: GridSolution, x: Floats) -> tuple[Floats, Floats, str]:
+def _closed_loop(best: GridSolution, x: Floats, split: int = 1) -> tuple[Floats, Floats, str]:
     """The controller's real cost, with the grid's value for whatever is left."""
     plant, count = best.plant, 1 if best.plant.noise is None else NOISY_RUNS
     if (
@@ -164,7 +193,10 @@ def _closed_loop(best: GridSolution, x: Floats) -> tuple[Floats, Floats, str]:
     ):
         raise Skip("the goal is too small for this grid's controller to hit at once")
     runs = _runs(
-        best, x.repeat(count, axis=0), 10**9 if plant.horizon is not None else MOST_STEPS // (1 if plant.goal else 5)
+        best,
+        x.repeat(count, axis=0),
+        10**9 if plant.horizon is not None else MOST_STEPS // (1 if plant.goal else 5),
+        split,
     )
     left = np.where(runs.ended, 0, runs.weights[-1] * best.timeline.value(runs.states[-1], 0))
     totals = (runs.totals + left).reshape(len(x), count).T
@@ -190,7 +222,7 @@ def _monotone_value(checks: Checks, plant: ControlProblem, grid: Grid, x: Floats
 def _by_regulator(best: GridSolution) -> Gap:
     """Beyond where the grid itself uses the Riccati value. Opposite states are averaged, so cubic terms cancel."""
     if not (rests := [rest for rest in best.rests if rest.regulator is not None]) or best.plant.input_set is not None:
-        raise Skip("the problem does not settle at a smooth, free equilibrium")
+        raise Skip("the grid found no smooth equilibrium that it needs a regulator for")
     rest, grid = rests[0], best.grid
     regulator, offsets = solve(linearize(best.plant, rest.x, rest.u)), np.diag(1.7 * rest.radius(grid))
     inputs = rest.u + np.vstack([offsets, -offsets]) @ regulator.K.T

@@ -85,7 +85,7 @@ class _Planner:
         )
         self.steps = self.horizon or (400 if plant.lq is not None else max(10, 100 // model.m))
         self.most_inputs = MOST_VARIABLES * (1 if plant.lq is None else 4)
-        self._plans: dict[int, MPC] = {}
+        self._plans: dict[tuple[int, float], MPC] = {}
 
     def values(self, x: Floats, t: int) -> Floats:
         if self.horizon == t:
@@ -101,8 +101,16 @@ class _Planner:
                 or error <= 1e-4 * largest_finite(costs)
                 or 2 * self.steps * self.model.m > self.most_inputs
             ):
-                return error
+                return error + max(map(self._holding_error, starts))
             self.steps *= 2
+
+    def _holding_error(self, x: Floats) -> float:
+        """In continuous time, what holding each input for twice as long changes."""
+        if self.plant.dt:
+            return 0.0
+        steps = self.steps // 2 or 2
+        change = abs(self._cost(x, steps, self.step * self.steps / steps) - self._cost(x, self.steps))
+        return change if change < np.inf else 0.0
 
     def _error(self, x: Floats) -> float:
         """What halving the horizon changes."""
@@ -113,14 +121,12 @@ class _Planner:
             else 1e-8 * abs(whole) + (0 if self.horizon else abs(whole - self._cost(x, self.steps // 2)))
         )
 
-    def _cost(self, x: Floats, steps: int) -> float:
-        if steps not in self._plans:
+    def _cost(self, x: Floats, steps: int, step: float | None = None) -> float:
+        if (key := (steps, step or self.step)) not in self._plans:
             terminal = np.zeros((len(x), len(x))) if self.horizon and self.plant.terminal is None else None
-            self._plans = dict(list(self._plans.items())[-2:]) | {
-                steps: MPC(self.plant, steps, self.step, terminal=terminal)
-            }
+            self._plans = dict(list(self._plans.items())[-2:]) | {key: MPC(self.plant, *key, terminal=terminal)}
         try:
-            return self._plans[steps].plan(x).cost
+            return self._plans[key].plan(x).cost
         except (NoSolutionError, ConvergenceError):
             return math.inf
 

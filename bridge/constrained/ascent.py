@@ -77,8 +77,10 @@ def dual_function(problem: ConstrainedMDP, prices: Mapping[str, float]) -> DualP
     )
 
 
-def dual_ascent(problem: ConstrainedMDP, method: str = "subgradient", steps: int = 500, rate: float = 1.0) -> Ascent:
-    """Raise each price by its budget's excess, in steps that shrink as ``rate / sqrt(step)`` in
+def dual_ascent(
+    problem: ConstrainedMDP, method: str = "subgradient", steps: int = 500, learning_rate: float = 1.0
+) -> Ascent:
+    """Raise each price by its budget's excess, in steps that shrink as ``learning_rate / sqrt(step)`` in
     the problem's own scale.
 
     "subgradient" answers each price with the best policy. "primal-dual" takes one natural policy gradient step instead,
@@ -89,8 +91,8 @@ def dual_ascent(problem: ConstrainedMDP, method: str = "subgradient", steps: int
         raise ModelError(
             f"method must be one of {list(METHODS)}, of which the second needs a discount, but is {method!r}."
         )
-    if not 0 < as_number(rate, "rate") < np.inf:
-        raise ModelError(f"rate must be positive, but is {rate}.")
+    if not 0 < as_number(learning_rate, "learning_rate") < np.inf:
+        raise ModelError(f"learning_rate must be positive, but is {learning_rate}.")
     prices, logits, total = np.zeros(len(sides.limits)), np.zeros(space.offsets[-1]), np.zeros((2, space.offsets[-1]))
     records, scales = [], None
     with naming_cycles(space.mdp, space.mdp.table):
@@ -107,9 +109,9 @@ def dual_ascent(problem: ConstrainedMDP, method: str = "subgradient", steps: int
             records.append((prices, totals := space.totals(flow), bound + prices @ sides.limits))
             total += step * np.array([flow.occupancy, 0 * flow.occupancy if flow.transient is None else flow.transient])
             if method == "primal-dual":
-                logits += rate * space.advantages(reward, chances) * flow.occupancy.sum() / scales[0]
+                logits += learning_rate * space.advantages(reward, chances) * flow.occupancy.sum() / scales[0]
             excess = ((sides.matrix @ totals)[1:] - sides.limits) / scales[1:]
-            prices = (prices + rate / step**0.5 * excess * scales[0] / scales[1:]).clip(0)
+            prices = (prices + learning_rate / step**0.5 * excess * scales[0] / scales[1:]).clip(0)
     history, totals, bounds = map(np.array, zip(*records, strict=True))
     return Ascent(
         dict(zip(sides.names, abs(history @ sides.matrix[1:, 1:]).T, strict=True)),

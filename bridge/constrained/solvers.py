@@ -46,9 +46,8 @@ def solve_by_prices(
         monitor.method = "lp"
         return solve_by_program(False, problem, monitor)
     posts = Goalposts(problem.sides.matrix, mixture.limits, mixture.scales)
-    heaviest = mixture.columns[int(mixture.weights.argmax())].policy
     try:
-        chances = _attained(space, mixed_flow(space, mixture), heaviest, posts)
+        chances = _policy_of_mixture(space, mixture, posts)
     except NoSolutionError:  # another optimal flow may be a policy's
         monitor.method = "lp"
         return solve_by_program(False, problem, monitor)
@@ -69,7 +68,14 @@ def solve_by_program(dual: bool, problem: ConstrainedMDP, monitor: Monitor) -> C
     tolerance = (monitor.settings.tol or DEFAULT_RELATIVE_TOLERANCE * scales[0]) / 4
     greedy, bound, prices = _best_near(space, prices, scales, tolerance)
     posts = Goalposts(sides.matrix, sides.limits, scales)
-    chances = fewest_choices(space, _attained(space, flow, greedy, posts, 1e-11), posts, None)
+    try:
+        chances = _attained(space, flow, greedy, posts, 1e-11)
+    except NoSolutionError as unattained:  # another optimal flow may be a policy's
+        try:
+            chances = _policy_of_mixture(space, best_mixture(space, sides, monitor.aside()), posts)
+        except BadCycle:
+            raise unattained from None
+    chances = fewest_choices(space, chances, posts, None)
     monitor.record(Gap(None, abs(bound + prices @ sides.limits - space.totals(flow)[0])))
     if ((sides.matrix @ space.totals(space.flow(chances)))[1:] > sides.limits + KEPT * scales[1:]).any():
         best_mixture(space, sides, monitor.aside())  # HiGHS's tolerance can pass a problem that is just infeasible
@@ -154,6 +160,11 @@ def _best_near(space: Space, prices: Floats, scales: Floats, tolerance: float) -
         except BadCycle:
             continue
     raise ConvergenceError("At the program's prices some cycle still pays, so no gap can be proved. Use a discount.")
+
+
+def _policy_of_mixture(space: Space, mixture: Mixture, posts: Goalposts) -> Floats:
+    heaviest = mixture.columns[int(mixture.weights.argmax())].policy
+    return _attained(space, mixed_flow(space, mixture), heaviest, posts)
 
 
 def _attained(space: Space, flow: Flow, elsewhere: Indices, posts: Goalposts, floor: float = 1e-13) -> Floats:

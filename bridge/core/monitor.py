@@ -77,7 +77,7 @@ class Monitor:
 
     def aside(self, max_iter: int | None = None, tol: float | None = None) -> "Monitor":
         """A monitor for a solve within this one: it shares the time limit and the progress line, and nothing else."""
-        inner = Monitor(self.method, Settings(tol, max_iter))
+        inner = Monitor(self.method, Settings(tol or None, max_iter))
         inner.out_of_time, inner._time_limit = self.out_of_time, self._time_limit  # type: ignore[method-assign]
         return inner
 

@@ -80,7 +80,8 @@ def read_text(path: PathLike, encoding: str | None = None) -> str:
         given = [codecs.lookup(encoding).name] if encoding else []
     except LookupError:
         raise ModelError(f"There is no encoding {encoding!r}.") from None
-    decoded = UnicodeDammit(Path(path).read_bytes(), given, user_encodings=["utf-8", "windows-1252"])
+    raw = Path(path).read_bytes() + b"\n" * (size < 4)  # the decoder takes an empty text for a failure
+    decoded = UnicodeDammit(raw, given, user_encodings=["utf-8", "windows-1252"])
     if "\0" in (text := decoded.unicode_markup or "") or decoded.contains_replacement_characters:
         raise ModelError(
             "It is not text. Save a spreadsheet as CSV; for UTF-16 with no byte-order mark, pass encoding=."

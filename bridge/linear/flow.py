@@ -7,6 +7,7 @@ on stiff plants, so a short span is doubled instead.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,9 +86,10 @@ def _integral(function: Callable[[float], Floats], span: float, fastest: float) 
     from scipy.integrate import quad_vec
 
     levels = math.ceil(math.log(max(1.0, span * fastest), 16))
-    return quad_vec(function, 0, span, epsrel=1e-12, norm="max", limit=500, points=span / 16.0 ** np.arange(1, levels))[
-        0
-    ]
+    integrate = partial(quad_vec, function, 0, span, norm="max", points=span / 16.0 ** np.arange(1, levels))
+    total, error = integrate(epsrel=1e-12, limit=levels + 20)
+    # The function's own rounding can keep an ill-conditioned problem from twelve digits, however fine the steps.
+    return total if error <= 1e-9 * abs(total).max() else integrate(epsrel=1e-9, limit=500)[0]
 
 
 def _require_no_escape(damping: Floats) -> None:

@@ -40,6 +40,8 @@ def estimate_error(fields: list[Field], ratios: list[float], exits: Floats, most
     gap = abs(fine.value - coarse) * fine.alive
     if len(fields) > 2 and gap[trusted].any():
         order = math.log(abs(coarse - fields[-3].on(grid))[trusted].mean() / gap[trusted].mean() or 1, ratios[-1])
+        # A useless coarsest level looks like fast convergence. An order is believed up to the digits that levels share.
+        most_order = min(most_order, math.log10(max(abs(fine.value[trusted]).mean() / gap[trusted].mean(), 10)))
     used = min(max(order, LEAST_ORDER), most_order) if order == order else 1.0
     modes = ["wrap" if wraps else "nearest" for wraps in grid.wraps]
     nearby, share = (

@@ -20,6 +20,8 @@ from bridge.continuous.model import Model
 from bridge.core.arrays import FLOAT, Floats, Indices
 from bridge.core.errors import EdgeWarning, ModelError, NoSolutionError
 from bridge.linear.reading import read_vector
+from bridge.linear.sampling import sample
+from bridge.linear.solvers import solve_by_default
 
 LEAST_INPUTS = 33, 9, 5, 3  # on each axis, by the number of axes
 GLANCE = 1 / 16  # of the scheme's step: how far ahead the value's slope is read
@@ -29,7 +31,8 @@ SAFE = 0.05  # the risk that a move may have, if any has so little
 class GridController:
     """Minimises the Q value of the plant's own dynamics, on a lattice of inputs and then between its points.
 
-    In continuous time that is the Hamiltonian, so the feedback suits any ``step`` up to this one's. It warns at a state
+    In continuous time that is the Hamiltonian, so the feedback suits any ``step`` up to this one's. If the input is so
+    cheap that such a feedback would chatter, it looks a whole step ahead instead. It warns at a state
     outside the grid or spoiled by its edge.
     """
 
@@ -45,6 +48,8 @@ class GridController:
         self._is_free = not self._scheme.is_constrained and not any(each.risk.any() for each in timeline.slices)
         self._is_plain = self._is_free and (self.plant.goal is None or not self.plant.dt)
         self._span = 1.0 if self.plant.dt else GLANCE * self.step
+        self._looks_ahead = not self._is_plain if self.plant.dt else self._would_chatter()
+        self._gains = [self._gain(rest) for rest in self._rests]
         self._box = np.array([self.grid.lower, self.grid.spacing, self.grid.upper - self.grid.lower])
 
     def __call__(self, x: ArrayLike, t: float = 0) -> Floats:
@@ -58,18 +63,38 @@ class GridController:
     def __repr__(self) -> str:
         return f"GridController of {self.plant!r}"
 
+    def _would_chatter(self) -> bool:
+        """Where the value is least, whether a held input does more to the value than it costs."""
+        if self.plant.goal is not None or self.model.is_noisy or self.plant.input_set is not None:
+            return False
+        field = self.timeline.fields(0)[0]
+        x = self.grid.columns(np.array([np.where(field.alive, field.value, np.inf).argmin()]))
+        with np.errstate(all="ignore"):
+            q = self._scheme.q_values(self._scheme.moves(x, self._lattice.points), field)[0]
+            cost = self.step * self.model.cost(x.repeat(len(q), axis=1), self._lattice.points)[0]
+        return bool((kept := q < np.inf).any() and np.ptp(q[kept]) > 2 * np.ptp(cost[kept]))
+
+    def _gain(self, rest: Rest) -> Floats:
+        regulator = rest.regulator
+        assert regulator is not None
+        if self.plant.dt or abs(regulator.poles).max() * self.step < 1:
+            return regulator.K
+        return solve_by_default(sample(regulator.lq, self.step)).K
+
     def _moves(self, rows: Floats, t: float) -> Floats:
         position, last = self.timeline.position(t), len(self.timeline.slices) - 1
         if self.plant.dt and self.plant.horizon is not None and position == last:
             raise ModelError(f"t must be below the horizon, {self.plant.horizon}, but is {t}.")
-        field, exits = self.timeline.fields(min(int(position) + 1, last) if self.plant.dt else round(position))
+        field, exits = self.timeline.fields(
+            min(int(position) + 1, last) if self.plant.dt else min(round(position + self._looks_ahead), last)
+        )
         x, doubted = np.empty(rows.shape[::-1]), exits.rows if exits else NO_ORIGINS
         if (row := kernels.take_in(rows, self._box, *field.layout, doubted, SPOILED, x)) >= 0:
             self._doubt(rows, row)
         with np.errstate(all="ignore"):
             inputs = self._greedy(x, field)
-        for rest in self._rests:
-            self._regulate(rest, x, inputs)
+        for rest, gain in zip(self._rests, self._gains, strict=True):
+            self._regulate(rest, gain, x, inputs)
         return inputs.T
 
     def _greedy(self, x: Floats, field: Field) -> Floats:
@@ -90,7 +115,7 @@ class GridController:
     def _q_values(self, x: Floats, u: Floats, field: Field, most_risk: float) -> Floats:
         """``u`` has the same number of columns for each state."""
         scheme, count = self._scheme, x.shape[1]
-        if self.plant.dt and not self._is_plain:
+        if self._looks_ahead:
             moves = scheme.moves(x, u.reshape(len(u), count, -1))
             return field.back_up(*moves[::2], moves.cost, scheme.outcomes, scheme.discount, most_risk)
         x = x.repeat(u.shape[1] // count, axis=1)
@@ -119,12 +144,11 @@ class GridController:
             )
         return points[:, risk.argmin(axis=1)]
 
-    def _regulate(self, rest: Rest, x: Floats, inputs: Floats) -> None:
+    def _regulate(self, rest: Rest, gain: Floats, x: Floats, inputs: Floats) -> None:
         """Near a rest the Riccati gain takes over, where it is within the bounds, so the plant settles exactly."""
-        assert rest.regulator is not None
         offsets = rest.offsets(self.grid, x)
         if (near := (abs(offsets.T) <= rest.radius(self.grid)).all(axis=1)).any():
-            law = rest.u - offsets.T @ rest.regulator.K.T
+            law = rest.u - offsets.T @ gain.T
             near &= ((self.model.inputs.lower <= law) & (law <= self.model.inputs.upper)).all(axis=1)
             if self._scheme.is_constrained:
                 near &= self._scheme.moves(x, law.T[:, :, None]).cost[:, 0] < np.inf

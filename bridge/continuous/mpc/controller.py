@@ -16,7 +16,7 @@ from bridge.continuous.mpc.linear_setup import LinearSetup
 from bridge.continuous.mpc.nonlinear import NonlinearPlanner
 from bridge.continuous.mpc.plan import Plan
 from bridge.continuous.paths.shooting import Shooting, require_smooth
-from bridge.continuous.paths.terminal import read_terminal
+from bridge.continuous.paths.terminal import read_terminal, wrapped_like
 from bridge.continuous.problem import ControlProblem, as_plant
 from bridge.core.arrays import FLOAT, Floats, as_count, as_number
 from bridge.core.errors import ModelError
@@ -93,7 +93,7 @@ class MPC:
             raise ModelError("step is required when dt=0: give the time for which each input is held.")
         self.step: float = plant.dt or step or 0
         states = read_box(plant.state_bounds, "state_bounds", count_states(plant))
-        model = Model(plant, np.zeros(len(states.lower)).clip(*states))
+        model = Model(wrapped_like(terminal, plant), np.zeros(len(states.lower)).clip(*states))
         self.n_states, self.n_inputs, rates = model.n, model.m, read_box(rate_bounds, "rate_bounds", model.m)
         self.needs_previous, limits = (
             bool(np.isfinite(rates).any()),

@@ -12,7 +12,7 @@ from bridge.continuous.grid.results import GridSolution
 from bridge.continuous.model import Model
 from bridge.continuous.paths.ilqr import Iterate, optimise
 from bridge.continuous.paths.shooting import Law, Path, Shooting
-from bridge.continuous.paths.terminal import read_terminal
+from bridge.continuous.paths.terminal import read_terminal, wrapped_like
 from bridge.continuous.problem import ControlProblem
 from bridge.core.arrays import Floats, as_count, as_floats, as_number, at_time
 from bridge.core.errors import BridgeError, ConvergenceError, ModelError, NoSolutionError
@@ -107,7 +107,7 @@ def solve_path(
     if start is None:
         raise ModelError("A path needs start=, the state that it begins at.")
     x = read_vector(start, "start", plant.n_states or as_floats(start, "start").size)
-    model, (span, steps) = Model(plant, x), _read_steps(plant, horizon, step)
+    model, (span, steps) = Model(wrapped_like(terminal, plant), x), _read_steps(plant, horizon, step)
 
     def present(iterate: Iterate) -> PathSolution:
         states, inputs, cost = iterate.image

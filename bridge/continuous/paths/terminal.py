@@ -1,6 +1,7 @@
 """What the last state of a path costs."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ from bridge.continuous.bounds import Box
 from bridge.continuous.calling import Batched, describe_point
 from bridge.continuous.derivatives import Expansion, expand
 from bridge.continuous.equilibria import as_lq, cheapest_equilibrium, expansion_at
+from bridge.continuous.grid.grid import Grid
 from bridge.continuous.grid.kernels import BEND
 from bridge.continuous.grid.results import GridSolution
 from bridge.continuous.model import Model
+from bridge.continuous.problem import ControlProblem
 from bridge.core.arrays import Floats
 from bridge.core.errors import BridgeError, ModelError
 from bridge.linear.reading import read_form
@@ -76,6 +79,24 @@ class GridSpline:
         inside = cells.clip(-1, shape)
         beyond = 100 * self._largest * (((cells - inside) / shape) ** 2).sum(axis=0)
         return map_coordinates(self._values, inside + 4, order=3, prefilter=False) + beyond
+
+
+def wrapped_like(solution: Any, plant: ControlProblem) -> ControlProblem:
+    """A grid shows the cost its angles within one period, so a plan that leans on its value must do the same."""
+    if not isinstance(solution, GridSolution) or not (grid := solution.grid).periodic:
+        return plant
+    if plant.n_states not in (None, len(grid.shape)):  # which `read_terminal` reports
+        return plant
+    x, cost = grid.nodes[:: grid.size // 7 + 1].T, solution.model.cost
+    if plant is solution.plant:
+        u = np.tile(solution.model.admitted(np.zeros((solution.model.m, 1))), x.shape[1])
+        if np.allclose(cost(x, u), cost(x + ((grid.upper - grid.lower) * grid.wraps)[:, None], u), 1e-9, 0):
+            return plant
+    return plant.replace(cost=partial(_wrapped_cost, grid, plant.cost))
+
+
+def _wrapped_cost(grid: Grid, cost: Callable[[Floats, Floats], Any], x: Floats, u: Floats) -> Any:
+    return cost(grid.wrapped(np.asarray(x)), u)
 
 
 def read_terminal(given: Any, model: Model, span: float, near: Floats | None = None) -> tuple[Terminal, Floats]:
