@@ -349,3 +349,9 @@ def test_an_average_that_is_chosen_at_the_start(method):
     mdp = bridge.MDP(P, cost=cost, average=True, initial=[1, 0, 0, 0])
     problem = bridge.ConstrainedMDP(mdp, {"fuel": bridge.Budget([[1, 0], [0, 0], [2, 2], [1, 2]], 1.2)})
     assert bridge.solve(problem, method).objective == pytest.approx(0.6)
+
+
+def test_the_price_of_a_zero_limit_in_large_units():
+    mdp = bridge.MDP(np.ones((1, 2, 1)), [[1, 2]], discount=0.5, initial=[1])
+    solution = bridge.solve(bridge.ConstrainedMDP(mdp, {"use": bridge.Budget([[0, 1e9]], 0)}))
+    assert solution.price_intervals["use"] == pytest.approx((1e-9, np.inf), rel=1e-6, abs=0)

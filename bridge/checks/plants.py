@@ -127,8 +127,8 @@ def check_plant(
         if plant.lq is None and steps * best.model.m > 300:
             raise Skip("too large")
         mpc = MPC(wrapped_like(best, plant), steps, best.step, **ending)
-        plans = [mpc.plan(start) for start in x]
-        inherited = [best.error_at(plan.states[-1]) if ending.get("terminal") is best else 0 for plan in plans]
+        plans, leans = [mpc.plan(start) for start in x], isinstance(ending.get("terminal"), GridSolution)
+        inherited = [best.error_at(plan.states[-1]) if leans else 0 for plan in plans]
         error = holding() + np.nan_to_num(inherited, posinf=0) * best.model.discount_over(best.step) ** steps
         return against(np.array([plan.cost for plan in plans]), error, f"three times the estimate; {steps} steps")
 

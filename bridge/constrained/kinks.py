@@ -24,6 +24,7 @@ def price_intervals(solution: Any) -> dict[str, tuple[float, float]]:
     sides, space = solution.problem.sides, space_of(solution.problem, Monitor("price intervals", Settings()))
     own = sides.matrix @ np.array([space.mdp.sign * solution.objective, *solution.usage.values()])
     scales = np.maximum(abs(sides.matrix) @ abs(space.payoffs) @ solution.visits, np.append(0, abs(sides.limits)))
+    scales = np.where(scales, scales, (abs(sides.matrix) @ abs(space.payoffs)).max(axis=1))
     scales[scales == 0] = 1
     binding, extra = (
         own[1:] >= sides.limits - BINDING * scales[1:],
