@@ -99,9 +99,9 @@ class RoundOperator:
         return Round(image, inputs, table, change, self.last, settled)
 
     def _overshoots(self, change: float, scale: float) -> bool:
-        """A policy that circles a rest adds up its frozen corrections for as long as the leak lets it."""
+        """A policy that hops around a rest, in discrete time, adds up its frozen corrections until the leak ends it."""
         grows = change > max(min(self.last, scale / 5 if self.is_warm else np.inf), 1e-3 * scale)
-        return grows and bool(self.level.rests) and 1 - self.discount < MOST_LEAK / 10
+        return grows and bool(self.level.rests and self.level.model.plant.dt) and 1 - self.discount < MOST_LEAK / 10
 
     def _choices(self, field: Field, shared: Flags, inputs: Floats, stuck: Flags) -> Iterator[Choice]:
         """The best input first, and then those that all nodes share."""
