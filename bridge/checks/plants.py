@@ -43,6 +43,7 @@ def check_plant(
     )
     value = best.value_at(x)
     slack = 3 * best.error_at(x) + FLOOR * abs(value).max(initial=0)
+    closed_loop, steps_to_settle = cache(partial(_closed_loop, best, x)), cache(partial(_steps_to_settle, best, x))
 
     def needs_probes(route: Any) -> Gap:
         if not len(x):
@@ -73,17 +74,17 @@ def check_plant(
         """What holding each input for a step may add to a cost, which the grid's value leaves out."""
         if plant.dt or plant.goal is not None or plant.noise is not None:
             return 0.0
-        whole, halved = (_closed_loop(best, x, split)[0] for split in (1, 2))
+        whole, halved = (closed_loop(split)[0] for split in (1, 2))
         return 3 * np.nan_to_num(abs(whole - halved), posinf=0).max()
 
     def by_closed_loop() -> Gap:
-        totals, error, basis = _closed_loop(best, x)
+        totals, error, basis = closed_loop(1)
         return against(totals, error + holding(), basis)
 
     @cache
     def paths(split: int = 1) -> list[Any]:
         _require_smooth(plant)
-        ending = {} if plant.horizon is not None else {"horizon": split * _steps_to_settle(best, x), "terminal": best}
+        ending = {} if plant.horizon is not None else {"horizon": split * steps_to_settle(), "terminal": best}
         try:
             return [
                 checks.solve(
@@ -121,9 +122,9 @@ def check_plant(
                 {"terminal": np.zeros((best.model.n,) * 2)} if plant.terminal is None else {},
             )
         elif plant.lq is not None and not best.grid.periodic:
-            steps, ending = 2 * _steps_to_settle(best, x), {}
+            steps, ending = 2 * steps_to_settle(), {}
         else:
-            steps, ending = min(_steps_to_settle(best, x), 40), {"terminal": best}
+            steps, ending = min(steps_to_settle(), 40), {"terminal": best}
         if plant.lq is None and steps * best.model.m > 300:
             raise Skip("too large")
         mpc = MPC(wrapped_like(best, plant), steps, best.step, **ending)
@@ -183,7 +184,7 @@ def _steps_to_settle(best: GridSolution, x: Floats) -> int:
     return int(np.clip((left > 1e-3 * left[:, :1]).sum(axis=1).max(), 5, 400))
 
 
-def _closed_loop(best: GridSolution, x: Floats, split: int = 1) -> tuple[Floats, Floats, str]:
+def _closed_loop(best: GridSolution, x: Floats, split: int) -> tuple[Floats, Floats, str]:
     """The controller's real cost, with the grid's value for whatever is left."""
     plant, count = best.plant, 1 if best.plant.noise is None else NOISY_RUNS
     if (

@@ -95,26 +95,26 @@ class _Planner:
     def lengthen(self, starts: Floats) -> float:
         """Double the plan for as long as that matters and is affordable, and return its error."""
         while True:
-            error, costs = max(map(self._error, starts)), self.values(starts.T, 0)
+            costs = np.array([self._cost(x, self.steps) for x in starts])
+            error = max(map(self._error, starts, costs.tolist()))
             if (
                 self.horizon
                 or error <= 1e-4 * largest_finite(costs)
                 or 2 * self.steps * self.model.m > self.most_inputs
             ):
-                return error + max(map(self._holding_error, starts))
+                return error + max(map(self._holding_error, starts, costs.tolist()))
             self.steps *= 2
 
-    def _holding_error(self, x: Floats) -> float:
+    def _holding_error(self, x: Floats, whole: float) -> float:
         """In continuous time, what holding each input for twice as long changes."""
         if self.plant.dt:
             return 0.0
         steps = self.steps // 2 or 2
-        change = abs(self._cost(x, steps, self.step * self.steps / steps) - self._cost(x, self.steps))
+        change = abs(self._cost(x, steps, self.step * self.steps / steps) - whole)
         return change if change < np.inf else 0.0
 
-    def _error(self, x: Floats) -> float:
+    def _error(self, x: Floats, whole: float) -> float:
         """What halving the horizon changes."""
-        whole = self._cost(x, self.steps)
         return (
             0.0
             if whole == np.inf
